@@ -20,6 +20,7 @@ mod shell;
 mod simulator;
 mod task;
 mod transport;
+mod workers;
 mod yaml;
 
 fn main() -> std::process::ExitCode {

@@ -11,21 +11,23 @@ use serde_json::json;
 
 use super::args::Flags;
 use super::args::flags::switch;
+use super::executors::Executors;
 use super::plugin_host::LocalPluginHost;
 use super::run::rollback::PendingRollback;
 use super::system;
 use super::target_selection::TargetSelection;
 use super::where_filter::WhereFilter;
 use crate::dispatch::ResumeOverrides;
-use crate::exec::{self, DirectExecutor, Interrupt, Limits, RunContext};
+use crate::exec::{self, Interrupt, Limits, RunContext};
 use crate::hiera::Hiera;
-use crate::inventory::{self, Inventory, Narrowing, Vault};
+use crate::inventory::{self, Inventory, Narrowing, References, Vault};
 use crate::journal::{Journal, ResumeState, RunInvocation, Store};
 use crate::model::{Error, Events, Result, Source, Warning, Workstation, kind};
 use crate::output::prompt;
 use crate::plan;
 use crate::project::Project;
 use crate::puppetdb::Instances;
+use crate::workers::RoutingExecutor;
 use crate::yaml::{Document, Node};
 
 const DEFAULT_CONCURRENCY: usize = 100;
@@ -122,21 +124,34 @@ impl Context<'_> {
         RunContext { events: self.events.clone(), interrupt: Interrupt::default(), limits }
     }
 
-    pub fn executor(&self, is_plan: bool, run: &RunContext) -> DirectExecutor {
-        let settings = exec::Settings { is_plan, ..self.settings() };
-        DirectExecutor::new(settings, self.workstation.clone(), run)
+    pub fn executor(&self, is_plan: bool, run: &RunContext) -> RoutingExecutor {
+        self.executors().make(exec::Settings { is_plan, ..self.settings() }, run)
     }
 
     /// Returns an executor for actions whose output is not meant to be seen.
-    pub fn silent_executor(&self, run: &RunContext) -> DirectExecutor {
-        let settings = exec::Settings { stream: false, ..self.settings() };
-        DirectExecutor::new(settings, self.workstation.clone(), run)
+    pub fn silent_executor(&self, run: &RunContext) -> RoutingExecutor {
+        self.executors().make(exec::Settings { stream: false, ..self.settings() }, run)
+    }
+
+    pub fn executors(&self) -> Executors {
+        Executors {
+            workstation: self.workstation.clone(),
+            project: self.project.clone(),
+            events: self.events.clone(),
+            references: Arc::new(self.references()),
+        }
+    }
+
+    /// Returns what resolves the plugin references in settings.
+    pub fn references(&self) -> References {
+        let Self { project, workstation, events, .. } = self;
+        References::new(self.plugin_host(), project.clone(), workstation.clone(), events.clone())
     }
 
     /// Returns what judges targets by this expression of `--where`.
     pub fn where_filter(&self, expression: &str) -> Result<WhereFilter> {
         let settings = exec::Settings { stream: false, ..self.settings() };
-        WhereFilter::new(expression, settings, self.workstation.clone(), self.run_context())
+        WhereFilter::new(expression, settings, self.executors(), self.run_context())
     }
 
     /// Returns the data of the hiera.yaml that the flags or the settings choose.

@@ -6,6 +6,7 @@
 mod args;
 mod commands;
 mod context;
+mod executors;
 mod facts;
 mod plugin_host;
 mod run;
@@ -32,7 +33,7 @@ use args::{input, parse};
 use commands::template::{self, TemplateVerb};
 use commands::{
     check, completions, group, history, inventory, lookup, man, manual, module, plan, plugin,
-    scaffold, schema, secret, task,
+    scaffold, schema, secret, task, worker,
 };
 use context::{Context, ResumedRun};
 use run::request::RunRequest;
@@ -303,6 +304,7 @@ async fn run_verb(
         Cli::Group(GroupVerb::Show(_)) => return group::show(&context?),
         Cli::History(verb) => return history::run(verb, &context?),
         Cli::Module(verb) => return module::run(verb, &context?).await,
+        Cli::Worker(verb) => return worker::run(verb, &context?).await,
         Cli::Plugin(_) => return Ok(plugin::show(&context?)),
         Cli::Template(TemplateVerb::Render(args)) => return template::render(args, &context?),
         Cli::Secret(verb) => return secret::run(verb, &context?),

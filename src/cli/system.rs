@@ -43,6 +43,11 @@ pub fn host_name() -> String {
     gethostname().unwrap_or_default().to_string_lossy().into_owned()
 }
 
+/// Returns `user@host`, by which other operators and workers know a run.
+pub fn operator(workstation: &Workstation) -> String {
+    format!("{}@{}", workstation.user, host_name())
+}
+
 pub fn runtime() -> Result<Runtime> {
     Runtime::new().map_err(|error| {
         Error::new(kind::GENERIC, format!("cannot start: {}", describe_io(&error)))

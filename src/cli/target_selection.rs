@@ -6,7 +6,7 @@ use super::args::input;
 use super::context::Context;
 use super::run::rerun;
 use super::where_filter::{WhereFilter, WithheldFilter};
-use crate::inventory::{Inventory, References, TargetFilter, canonical};
+use crate::inventory::{Inventory, TargetFilter, canonical};
 use crate::model::{Error, REDACTED, Result, Warning, kind};
 use crate::puppetdb;
 
@@ -131,14 +131,7 @@ impl TargetSelection {
 
 /// Returns the names of the nodes that a query selects in the default PuppetDB.
 fn query_certnames(context: &Context, query: &str) -> Result<Vec<String>> {
-    let Context { project, workstation, events, .. } = context;
-    let references = References::new(
-        context.plugin_host(),
-        project.clone(),
-        workstation.clone(),
-        events.clone(),
-    );
-    puppetdb::block_on(references.puppetdb(None)?.certnames(&query.into()))
+    puppetdb::block_on(context.references().puppetdb(None)?.certnames(&query.into()))
 }
 
 /// Joins all the values of a flag into one expression, so that a `!` in one applies to the others.

@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::executors::Executors;
 use super::facts;
 use crate::dispatch::fan_out;
-use crate::exec::{DirectExecutor, Executor, RunContext, Settings};
+use crate::exec::{Executor, RunContext, Settings};
 use crate::inventory::{KnownNames, TargetFilter, Verdict};
 use crate::model::secret::{Scope, guess_credentials};
 use crate::model::{
-    Error, Event, Json, JsonMap, REDACTED, Result, Target, TargetResult, Workstation, count, kind,
+    Error, Event, Json, JsonMap, REDACTED, Result, Target, TargetResult, count, kind,
 };
 use crate::plan::{Answer, NameSurvey, TargetCondition, TargetData};
 
@@ -29,7 +30,7 @@ pub struct WhereFilter {
     survey: Mutex<NameSurvey>,
     has_read_secret: AtomicBool,
     settings: Settings,
-    workstation: Arc<Workstation>,
+    executors: Executors,
     run: RunContext,
 }
 
@@ -38,7 +39,7 @@ impl WhereFilter {
     pub fn new(
         text: &str,
         settings: Settings,
-        workstation: Arc<Workstation>,
+        executors: Executors,
         mut run: RunContext,
     ) -> Result<Self> {
         let condition = TargetCondition::parse(text)?;
@@ -49,7 +50,7 @@ impl WhereFilter {
             condition,
             has_read_secret: AtomicBool::new(false),
             settings,
-            workstation,
+            executors,
             run,
         })
     }
@@ -59,7 +60,7 @@ impl WhereFilter {
     pub fn text_for_journal(&self) -> &str {
         let secrets = self.run.events.secrets().current();
         let is_secret = self.has_read_secret.load(Ordering::Relaxed)
-            || self.condition.reads_secret(&Target::workstation(&self.workstation))
+            || self.condition.reads_secret(&Target::workstation(&self.executors.workstation))
             || !guess_credentials("", &self.text.as_str().into()).is_empty()
             || secrets.is_in(&self.text, Scope::Stored);
         if is_secret { REDACTED } else { &self.text }
@@ -88,7 +89,7 @@ impl WhereFilter {
             format!("Gathering the facts of {}, for --where.", count(targets.len(), "target"));
         run.events.emit(Event::Notice(notice));
         let request = facts::request("basic", &run.events);
-        let executor = DirectExecutor::new(self.settings.clone(), self.workstation.clone(), run);
+        let executor = self.executors.make(self.settings.clone(), run);
         let expected = targets.iter().copied().cloned().collect();
         executor.expect_targets(&expected);
         let started = Instant::now();

@@ -252,6 +252,27 @@ impl Action {
         }
     }
 
+    /// Returns whether the action's outcome can be kept on the target, provided that it has a place
+    /// for that.
+    pub fn can_be_kept_on(&self, target: &Target) -> bool {
+        // A step on a terminal is hung up on with its link.
+        let shell = target.machine().transport.shell();
+        self.runs_program() && !shell.is_some_and(|it| it.tty && it.dialect == Dialect::Posix)
+    }
+
+    /// Returns whether the action is carried out by one program, whose outcome is the action's.
+    pub(super) fn runs_program(&self) -> bool {
+        matches!(
+            self,
+            Self::Command { .. }
+                | Self::Script(_)
+                | Self::Task { .. }
+                | Self::Copy(_)
+                | Self::Apply(_)
+                | Self::Container(_)
+        )
+    }
+
     /// Returns the task that the target runs to carry the action out, if it runs one.
     pub fn task_to_run(&self) -> Option<&Arc<Task>> {
         match self {

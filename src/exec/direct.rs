@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
+use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
@@ -16,17 +17,17 @@ use super::powershell::DeferredReleases;
 use super::puppetdb::PendingCommand;
 use super::release::Releases;
 use super::{
-    Action, Collection, ConnectOptions, Connection, Delivery, Executor, Interrupt, LockAttempt,
-    RunContext, ScanFailure, lock, session,
+    Action, Collection, ConnectOptions, Connection, Delivery, DownloadRecording, Executor,
+    Interrupt, LockAttempt, LockTickets, RunContext, ScanFailure, lock, session,
 };
 use crate::model::{
     ActionKind, Error, Events, Receipt, Result, ResultOrigin, Target, TargetResult, Workstation,
     kind,
 };
-use crate::transport::{self, Connector};
+use crate::transport::{self, AllowList, Connector};
 
 /// The options of a run that affect how each action is carried out.
-#[derive(Clone)]
+#[derive(Clone, Deserialize, Serialize)]
 pub struct Settings {
     /// How many bytes of each output stream are kept.
     pub max_output: usize,
@@ -69,7 +70,12 @@ pub(super) struct Instruction {
 /// Whether an action is sent now, or was sent earlier and has its outcome collected.
 pub(super) enum Purpose {
     Send(Option<Receipt>),
-    Collect { receipt: Receipt, age: Duration },
+    /// The action is a download, which is sent now and recorded.
+    Record(DownloadRecording),
+    Collect {
+        receipt: Receipt,
+        age: Duration,
+    },
 }
 
 /// What the task of an action returns.
@@ -92,6 +98,28 @@ struct DirectConnection {
 
 impl DirectExecutor {
     pub fn new(settings: Settings, workstation: Arc<Workstation>, context: &RunContext) -> Self {
+        Self::with_allowed(settings, workstation, None, context)
+    }
+
+    /// Makes the executor of a worker, which reaches only what is `allowed`, and asks nobody about
+    /// host keys.
+    pub fn for_worker(
+        settings: Settings,
+        workstation: Arc<Workstation>,
+        allowed: Arc<AllowList>,
+        context: &RunContext,
+    ) -> Self {
+        let executor = Self::with_allowed(settings, workstation, Some(allowed), context);
+        executor.0.host_key_questions.never_ask();
+        executor
+    }
+
+    fn with_allowed(
+        settings: Settings,
+        workstation: Arc<Workstation>,
+        allowed: Option<Arc<AllowList>>,
+        context: &RunContext,
+    ) -> Self {
         let RunContext { events, interrupt, limits } = context.clone();
         // Outside a plan, only the machine of remote targets is used again.
         let max_idle = if settings.is_plan {
@@ -99,7 +127,7 @@ impl DirectExecutor {
         } else {
             limits.idle_files().min(limits.concurrency())
         };
-        let connector = Connector::new(workstation, events.clone());
+        let connector = Connector::new(workstation, allowed, events.clone());
         let host_key_questions = HostKeyQuestions::new(connector.new_hosts(), context.clone());
         let pool = Pool::new(connector, max_idle, events.clone());
         Self(Arc::new(ExecutorContext {
@@ -173,8 +201,18 @@ impl Executor for DirectExecutor {
         name: &'a str,
         holder: &'a str,
     ) -> LocalBoxFuture<'a, Result<LockAttempt>> {
+        self.take_over_lock(host, name, holder, LockTickets::default())
+    }
+
+    fn take_over_lock<'a>(
+        &'a self,
+        host: &'a Arc<Target>,
+        name: &'a str,
+        holder: &'a str,
+        tickets: LockTickets,
+    ) -> LocalBoxFuture<'a, Result<LockAttempt>> {
         let span = debug_span!("target", name = %host.name);
-        let lock = async move |_| lock::lock(&self.0, host, name, holder).await;
+        let lock = async move |_| lock::lock(&self.0, host, name, holder, tickets.clone()).await;
         Box::pin(self.0.host_key_questions.connect(host, Instant::now(), lock).instrument(span))
     }
 
@@ -242,6 +280,15 @@ impl Connection for DirectConnection {
                 Some(_) => Delivery::LinkLost(result),
             }
         })
+    }
+
+    fn record_download(
+        self: Box<Self>,
+        recording: DownloadRecording,
+        timeout: Option<Duration>,
+    ) -> LocalBoxFuture<'static, Delivery> {
+        let report = self.instruct(Instruction { purpose: Purpose::Record(recording), timeout });
+        Box::pin(async move { Delivery::Finished(report.await.result) })
     }
 
     fn collect(

@@ -7,6 +7,7 @@ use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
@@ -14,7 +15,9 @@ use super::download_store::{EarlierCopy, StagedDownload, unwritable};
 use super::outcome::Sink;
 use super::session::Session;
 use super::{posix, powershell};
-use crate::model::{ActionKind, Dialect, Error, JsonMap, Result, Stream, TargetResult, kind};
+use crate::model::{
+    ActionKind, Dialect, Error, JsonMap, Result, Stream, Target, TargetResult, kind,
+};
 use crate::shell::Marker;
 
 /// The characters that are escaped when a target's name becomes a folder's: all that a URL would
@@ -30,44 +33,27 @@ pub async fn download(
     source: &str,
     destination: &Path,
 ) -> Result<TargetResult> {
-    let name = &session.target.name;
-    let escaped = if name.trim_matches('.').is_empty() { NON_ALPHANUMERIC } else { ESCAPED };
-    let mut root = destination.join(utf8_percent_encode(name, escaped).to_string());
-    let (source_path, left_out) = match session.shell.dialect {
-        Dialect::Posix => (source.to_owned(), "sockets, devices or broken links"),
-        Dialect::PowerShell => (source.replace('\\', "/"), "links to folders"),
-    };
-    root.extend(Path::new(&source_path).file_name());
-    let earlier_copy =
-        if session.executor.settings.is_plan { EarlierCopy::Replace } else { EarlierCopy::Merge };
-    let path = root.display().to_string();
-    let staged = StagedDownload::new(root, earlier_copy);
-    let mut receiver = Receiver::new(staged);
-    match session.shell.dialect {
-        Dialect::Posix => posix::download(session, source, &mut receiver).await?,
-        Dialect::PowerShell => powershell::download(session, source, &mut receiver).await?,
+    if let Some(recording) = &session.recording {
+        let mut recorder = recording.recorder();
+        fetch(session, source, &mut recorder).await?;
+        recorder.finish()?;
+        return Ok(TargetResult::untouched(session.target, ActionKind::Download));
     }
-    receiver.require_none_queued()?;
-    let staged = receiver.staged;
-    let committed = tokio::task::spawn_blocking(move || staged.commit()).await;
-    committed.map_err(|error| unwritable(Path::new(&path), &error.into()))??;
+    let is_plan = session.executor.settings.is_plan;
+    let mut receiver = Receiver::for_target(session.target, source, destination, is_plan);
+    fetch(session, source, &mut receiver).await?;
+    receiver.commit(session.target, source).await
+}
 
-    let mut value = JsonMap::from_iter([
-        ("_output".into(), format!("Downloaded '{name}:{source}' to '{path}'").into()),
-        ("path".into(), path.into()),
-    ]);
-    if !receiver.skipped.is_empty() {
-        let mut warning = format!("left out {left_out}: {}", receiver.skipped.join(", "));
-        if receiver.unlisted > 0 {
-            warning += &format!(" and {} more", receiver.unlisted);
-        }
-        value.insert("warnings".into(), vec![warning].into());
+async fn fetch(session: &Session<'_>, source: &str, sink: &mut impl Sink) -> Result<()> {
+    match session.shell.dialect {
+        Dialect::Posix => posix::download(session, source, sink).await,
+        Dialect::PowerShell => powershell::download(session, source, sink).await,
     }
-    Ok(TargetResult::new(session.target, ActionKind::Download, Some(source.to_owned()), value))
 }
 
 /// Writes the entries that the target sends into the staging folder.
-struct Receiver {
+pub struct Receiver {
     staged: StagedDownload,
     state: ReceiverState,
     /// The names and the permission bits of the files whose content is yet to come, in its order.
@@ -156,6 +142,47 @@ impl Sink for Receiver {
 }
 
 impl Receiver {
+    /// Makes the receiver of one target's download, which goes in that target's folder in
+    /// `destination`.
+    pub fn for_target(target: &Target, source: &str, destination: &Path, is_plan: bool) -> Self {
+        let name = &target.name;
+        let escaped = if name.trim_matches('.').is_empty() { NON_ALPHANUMERIC } else { ESCAPED };
+        let mut root = destination.join(utf8_percent_encode(name, escaped).to_string());
+        let source_path = match target.dialect() {
+            Dialect::Posix => source.to_owned(),
+            Dialect::PowerShell => source.replace('\\', "/"),
+        };
+        root.extend(Path::new(&source_path).file_name());
+        let earlier_copy = if is_plan { EarlierCopy::Replace } else { EarlierCopy::Merge };
+        Self::new(StagedDownload::new(root, earlier_copy))
+    }
+
+    /// Puts what has arrived in place, and returns the download's result.
+    pub async fn commit(self, target: &Arc<Target>, source: &str) -> Result<TargetResult> {
+        self.require_none_queued()?;
+        let Self { staged, skipped, unlisted, .. } = self;
+        let path = staged.destination().display().to_string();
+        let committed = tokio::task::spawn_blocking(move || staged.commit()).await;
+        committed.map_err(|error| unwritable(Path::new(&path), &error.into()))??;
+
+        let mut value = JsonMap::from_iter([
+            ("_output".into(), format!("Downloaded '{}:{source}' to '{path}'", target.name).into()),
+            ("path".into(), path.into()),
+        ]);
+        if !skipped.is_empty() {
+            let left_out = match target.dialect() {
+                Dialect::Posix => "sockets, devices or broken links",
+                Dialect::PowerShell => "links to folders",
+            };
+            let mut warning = format!("left out {left_out}: {}", skipped.join(", "));
+            if unlisted > 0 {
+                warning += &format!(" and {unlisted} more");
+            }
+            value.insert("warnings".into(), vec![warning].into());
+        }
+        Ok(TargetResult::new(target, ActionKind::Download, Some(source.to_owned()), value))
+    }
+
     fn new(staged: StagedDownload) -> Self {
         Self {
             staged,
@@ -169,7 +196,8 @@ impl Receiver {
     fn create_file(&mut self, name: &[u8], mode: u32) -> Result<File> {
         let path = self.staged_path(name)?;
         // Two names that this file system takes for one must not overwrite each other.
-        let file = OpenOptions::new().write(true).create_new(true).mode(mode | 0o400).open(path);
+        let file =
+            OpenOptions::new().write(true).create_new(true).mode(mode & 0o777 | 0o400).open(path);
         file.map_err(|error| self.unwritable(name, &error))
     }
 
@@ -220,7 +248,7 @@ fn bad_name(name: &[u8]) -> Error {
     .hint("it is too long or leads out of the download's folder; do not trust this target")
 }
 
-fn out_of_step() -> Error {
+pub fn out_of_step() -> Error {
     Error::new(
         kind::TASK_FILE,
         "The content that the target sent does not fit the files that it named",

@@ -1,4 +1,5 @@
-//! What the dispatcher needs of whatever carries actions out: real hosts, or a simulated fleet.
+//! What the dispatcher needs of whatever carries actions out: real hosts, workers near them, or a
+//! simulated fleet.
 //!
 //! An action is carried out in two phases. `connect` reaches the target and sends nothing of the
 //! action. The dispatcher then puts its intent on the disk, and only after that calls `send`.
@@ -10,9 +11,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
+use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use super::Action;
+use super::{Action, DownloadRecording};
 use crate::model::{Error, Receipt, Result, Target, TargetResult};
 
 /// An action, and the user that it runs as.
@@ -72,6 +74,18 @@ pub trait Executor {
         holder: &'a str,
     ) -> LocalBoxFuture<'a, Result<LockAttempt>>;
 
+    /// Takes a lock that this run has held through another executor, with these tickets. The attempt
+    /// names the other holder if there has been one since.
+    fn take_over_lock<'a>(
+        &'a self,
+        host: &'a Arc<Target>,
+        name: &'a str,
+        holder: &'a str,
+        _: LockTickets,
+    ) -> LocalBoxFuture<'a, Result<LockAttempt>> {
+        self.lock(host, name, holder)
+    }
+
     /// Returns the id of the container that the target is now, or `None` if it is no container.
     /// This sends the target nothing.
     fn container_id<'a>(&'a self, _: &'a Target) -> LocalBoxFuture<'a, Result<Option<String>>> {
@@ -103,6 +117,16 @@ pub trait Connection {
         receipt: Option<Receipt>,
         timeout: Option<Duration>,
     ) -> LocalBoxFuture<'static, Delivery>;
+
+    /// Carries out a download for a controller: what the target sends goes to the recording, and
+    /// nothing to the action's destination.
+    fn record_download(
+        self: Box<Self>,
+        _: DownloadRecording,
+        timeout: Option<Duration>,
+    ) -> LocalBoxFuture<'static, Delivery> {
+        self.send(None, timeout)
+    }
 
     /// Finds out what became of the action, which was sent with this receipt `age` ago, and waits
     /// for it if it is still running. At `timeout` it is ended, as it would have been by `send`.
@@ -145,12 +169,26 @@ pub enum LockAttempt {
     HeldBy(String),
 }
 
+/// The ids by which a run knows its own tickets among those of a lock.
+#[derive(Clone, Default, Deserialize, Serialize)]
+pub struct LockTickets {
+    /// The tickets that may still be on the host.
+    pub own: Vec<String>,
+    /// The ticket with which the run last held the lock.
+    pub last_held: Option<String>,
+}
+
 /// A lock on a target. It is free again once its holder has died.
 pub trait HeldLock {
     /// Makes sure that the lock has been nobody else's since it was taken, and takes it again if a
     /// lost link let it go. Returns the other holder if there has been one. While the link is up,
     /// this costs no round trip.
     fn confirm(&self) -> LocalBoxFuture<'_, Result<Option<String>>>;
+
+    /// Returns what `Executor::take_over_lock` needs.
+    fn tickets(&self) -> LockTickets {
+        LockTickets::default()
+    }
 
     /// Returns once the lock is free, or the host cannot be reached.
     fn release(self: Box<Self>) -> LocalBoxFuture<'static, ()>;

@@ -57,6 +57,10 @@ impl HostKeyQuestions {
         }
     }
 
+    pub fn never_ask(&self) {
+        self.is_operator_absent.store(true, Relaxed);
+    }
+
     /// Includes these targets in any question, for as long as the caller keeps the list.
     pub fn expect(&self, targets: &Arc<[Arc<Target>]>) {
         let mut expected = lock(&self.expected);

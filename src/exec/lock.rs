@@ -12,7 +12,7 @@ use tracing::{Instrument, debug};
 
 use super::direct::ExecutorContext;
 use super::posix::LockShell;
-use super::{HeldLock, LockAttempt};
+use super::{HeldLock, LockAttempt, LockTickets};
 use crate::model::{Dialect, Error, Result, Target, kind, random_token};
 use crate::shell::posix::{LockCommand, LockVerdict, judge_tickets};
 
@@ -46,10 +46,9 @@ struct LockClaim {
     host: Arc<Target>,
     name: String,
     holder: String,
-    /// The ids of this run's tickets that may still be on the host.
-    tickets: Vec<String>,
-    /// The id of the ticket with which this run last held the lock.
-    last_held: Option<String>,
+    tickets: LockTickets,
+    /// Tells the `HostLock` of the tickets with which the lock was last taken.
+    held_with: watch::Sender<LockTickets>,
     /// Whether the ticket stays after the release, so that a run which was cut off can see that it
     /// lost the lock.
     leaves_ticket: bool,
@@ -58,6 +57,7 @@ struct LockClaim {
 /// A lock that has been taken, as the handle of the task that renews it.
 struct HostLock {
     status: watch::Receiver<LockStatus>,
+    tickets: watch::Receiver<LockTickets>,
     release: oneshot::Sender<()>,
     task: JoinSet<()>,
 }
@@ -67,6 +67,7 @@ pub async fn lock(
     host: &Arc<Target>,
     name: &str,
     holder: &str,
+    tickets: LockTickets,
 ) -> Result<LockAttempt> {
     if host.dialect() != Dialect::Posix {
         return Err(Error::new(kind::UNSUPPORTED, "a PowerShell target cannot hold a lock")
@@ -77,8 +78,8 @@ pub async fn lock(
         host: host.clone(),
         name: name.to_owned(),
         holder: holder.to_owned(),
-        tickets: Vec::new(),
-        last_held: None,
+        tickets,
+        held_with: watch::Sender::default(),
         leaves_ticket: false,
     };
     let shell = match Box::pin(claim.take()).await? {
@@ -87,9 +88,10 @@ pub async fn lock(
     };
     let (status_sender, status) = watch::channel(LockStatus::Held(SystemTime::now()));
     let (release, released) = oneshot::channel();
+    let tickets = claim.held_with.subscribe();
     let mut task = JoinSet::new();
     task.spawn(claim.keep(shell, status_sender, released).in_current_span());
-    Ok(LockAttempt::Acquired(Box::new(HostLock { status, release, task })))
+    Ok(LockAttempt::Acquired(Box::new(HostLock { status, tickets, release, task })))
 }
 
 impl LockClaim {
@@ -99,20 +101,22 @@ impl LockClaim {
         let mut tries = 0;
         loop {
             let id = random_token();
-            self.tickets.push(id.clone());
+            self.tickets.own.push(id.clone());
             let (mut shell, tickets) =
                 LockShell::start(pooled.clone(), &self.name, &id, &self.holder).await?;
-            let earlier = Vec::from_iter(self.tickets.iter().filter(|it| **it != id).cloned());
+            let LockTickets { own, last_held } = &self.tickets;
+            let earlier = Vec::from_iter(own.iter().filter(|it| **it != id).cloned());
             tries += 1;
-            let outcome = match judge_tickets(&tickets, &self.tickets, self.last_held.as_deref()) {
+            let outcome = match judge_tickets(&tickets, own, last_held.as_deref()) {
                 LockVerdict::Free { after } => {
                     shell.send(LockCommand::Hold { after: &after }).await?;
                     self.leaves_ticket = !after.is_empty();
-                    self.last_held = Some(id.clone());
+                    self.tickets.last_held = Some(id.clone());
                     if !earlier.is_empty() {
                         shell.send(LockCommand::Forget(&earlier)).await?;
                     }
-                    self.tickets = vec![id];
+                    self.tickets.own = vec![id];
+                    self.held_with.send_replace(self.tickets.clone());
                     debug!("holding the lock {}", self.name);
                     return Ok(Ok(shell));
                 }
@@ -121,7 +125,9 @@ impl LockClaim {
                     sleep(Duration::from_millis(rand::random_range(0..100 * tries))).await;
                     continue;
                 }
-                LockVerdict::Contended(_) if self.last_held.is_some() => Err(unreachable_host()),
+                LockVerdict::Contended(_) if self.tickets.last_held.is_some() => {
+                    Err(unreachable_host())
+                }
                 LockVerdict::Contended(other) | LockVerdict::Taken(other) => Ok(Err(other)),
                 LockVerdict::Forgotten => Err(Error::new(
                     kind::LOCKED,
@@ -143,7 +149,8 @@ impl LockClaim {
         let mut shell = Some(shell);
         tokio::select! {
             () = self.renew_for_ever(&mut shell, &status) => {}
-            _ = released => {}
+            // A lock that is merely dropped leaves its ticket, for whoever takes the lock over.
+            Ok(()) = released => {}
         }
         if let Some(shell) = shell {
             shell
@@ -214,6 +221,10 @@ impl HeldLock for HostLock {
                 LockStatus::Unreachable(error) | LockStatus::Lost(error) => Err(error.clone()),
             }
         })
+    }
+
+    fn tickets(&self) -> LockTickets {
+        self.tickets.borrow().clone()
     }
 
     fn release(self: Box<Self>) -> LocalBoxFuture<'static, ()> {

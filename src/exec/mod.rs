@@ -9,6 +9,7 @@ mod container;
 mod copy;
 mod direct;
 mod download;
+mod download_recording;
 mod download_store;
 mod executor;
 mod failure;
@@ -28,16 +29,18 @@ mod session;
 mod source_file;
 mod upload;
 
-pub use action::{Action, CommandText, Environment, check_supported, check_variable_name};
+pub use action::{Action, CommandText, Environment, Script, check_supported, check_variable_name};
 pub use apply::{Apply, Catalog, NO_PUPPET_CODE};
 pub use container::check_container_variable;
 pub use copy::{COPY_TASKS, CopyAction, CopyOptions};
 pub use direct::{DirectExecutor, Settings};
+pub use download_recording::{DownloadRecording, DownloadReplay};
 pub use download_store::protect_download;
 pub use executor::{
-    Collection, ConnectOptions, Connection, Delivery, Executor, HeldLock, LockAttempt, Request,
-    ScanFailure,
+    Collection, ConnectOptions, Connection, Delivery, Executor, HeldLock, LockAttempt, LockTickets,
+    Request, ScanFailure,
 };
+pub use failure::unreadable;
 pub use interrupt::Interrupt;
 pub use run_context::{Limits, RunContext};
-pub use source_file::content_sha256;
+pub use source_file::{SourceReader, content_sha256};

@@ -11,10 +11,11 @@ use super::direct::{ActionReport, Connected, ExecutorContext, Instruction, Purpo
 use super::kept::{self, KeptStep, UnresolvedReason};
 use super::outcome::until;
 use super::pool::Lease;
-use super::{Action, ConnectOptions, apply, container, copy, download, program, upload};
+use super::{
+    Action, ConnectOptions, DownloadRecording, apply, container, copy, download, program, upload,
+};
 use crate::model::{
-    ActionKind, Dialect, Error, Result, ResultOrigin, ShellOptions, Target, TargetResult, Warning,
-    kind,
+    ActionKind, Error, Result, ResultOrigin, ShellOptions, Target, TargetResult, Warning, kind,
 };
 use crate::transport::Capabilities;
 
@@ -51,19 +52,9 @@ pub async fn perform(
     let run_as =
         request.run_as.as_deref().or(shell.run_as.as_deref()).filter(|user| *user != shell.login);
     let mut session = Session::new(executor, target, shell, run_as, lease);
-    let is_keepable = matches!(
-        kind,
-        ActionKind::Command
-            | ActionKind::Script
-            | ActionKind::Task
-            | ActionKind::Copy
-            | ActionKind::Apply
-            | ActionKind::Container
-    );
-    // A step on a terminal is hung up on with its link.
-    let has_terminal = shell.tty && shell.dialect == Dialect::Posix;
     let _ = connected.send(Connected {
-        keeps_outcomes: is_keepable && !has_terminal && executor.outcome_stores.can_keep(&session),
+        keeps_outcomes: request.action.can_be_kept_on(target)
+            && executor.outcome_stores.can_keep(&session),
         container_id: session.lease.container_id(),
     });
     let unsent =
@@ -73,7 +64,11 @@ pub async fn perform(
     session.deadline = timeout.map(|limit| Instant::now() + limit);
     session.kept = match purpose {
         Purpose::Send(receipt) => receipt.map(|receipt| KeptStep::new(shell, receipt, None)),
-        Purpose::Collect { .. } if !is_keepable => {
+        Purpose::Record(recording) => {
+            session.recording = Some(recording);
+            None
+        }
+        Purpose::Collect { .. } if !request.action.runs_program() => {
             return Ok(unsent(Some(UnresolvedReason::CannotKeep)));
         }
         Purpose::Collect { receipt, age } => {
@@ -145,6 +140,8 @@ pub struct Session<'a> {
     pub lease: Lease<'a>,
     /// This is set if the action has a receipt.
     pub kept: Option<KeptStep>,
+    /// This is set if a download is to be recorded for a controller, and not put in place.
+    pub recording: Option<DownloadRecording>,
     timeout: Option<Duration>,
     deadline: Option<Instant>,
 }
@@ -166,6 +163,7 @@ impl<'a> Session<'a> {
             capabilities: Capabilities::of(&target.transport),
             lease,
             kept: None,
+            recording: None,
             timeout: None,
             deadline: None,
         }

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::fs::{File, Metadata};
 use std::io::{self, Read};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 use tokio::io::AsyncReadExt;
 
 use super::failure::unreadable;
-use crate::model::{Content, Error, Result, kind};
+use crate::model::{Content, Error, Result, SpooledFile, kind};
 
 const HASH_BUFFER_SIZE: usize = 64 << 10;
 
@@ -61,6 +61,7 @@ pub fn content_sha256(content: &Content) -> io::Result<[u8; 32]> {
     match content {
         Content::Folder => Ok(Sha256::digest([]).into()),
         Content::Bytes(bytes) => Ok(Sha256::digest(bytes).into()),
+        Content::Spooled(file) => Ok(file.sha256),
         Content::OnDisk { path, .. } => {
             let listed = path.listed_metadata().ok_or(io::ErrorKind::NotFound)?;
             version_sha256(path, listed.into())
@@ -107,7 +108,14 @@ pub struct SourceReader(Source);
 /// Where a `SourceReader` gets the bytes that are left.
 enum Source {
     Memory(Bytes),
-    Disk { file: tokio::fs::File, path: PathBuf, version: FileVersion, unread: u64 },
+    /// The stretch of the spool that is still unread.
+    Spool(SpooledFile),
+    Disk {
+        file: tokio::fs::File,
+        path: PathBuf,
+        version: FileVersion,
+        unread: u64,
+    },
 }
 
 impl SourceReader {
@@ -115,6 +123,7 @@ impl SourceReader {
         let (path, size) = match content {
             Content::Folder => return Ok(Self(Source::Memory(Bytes::new()))),
             Content::Bytes(bytes) => return Ok(Self(Source::Memory(bytes.clone()))),
+            Content::Spooled(file) => return Ok(Self(Source::Spool(file.clone()))),
             Content::OnDisk { path, size } => (path, *size),
         };
         let file = tokio::fs::File::open(path).await.map_err(|error| unreadable(path, &error))?;
@@ -142,7 +151,17 @@ impl SourceReader {
     pub async fn next_chunk(&mut self, max_length: usize) -> Result<Option<Bytes>> {
         let chunk = match &mut self.0 {
             Source::Memory(rest) => rest.split_to(max_length.min(rest.len())),
-            Source::Disk { unread: 0, .. } => Bytes::new(),
+            Source::Spool(SpooledFile { size: 0, .. }) | Source::Disk { unread: 0, .. } => {
+                Bytes::new()
+            }
+            Source::Spool(rest) => {
+                let length = rest.size.min(max_length as u64);
+                let chunk = read_spool(rest.spool.clone(), rest.offset, length as usize).await;
+                rest.offset += length;
+                rest.size -= length;
+                chunk
+                    .map_err(|error| unreadable(Path::new("the worker's copy of a file"), &error))?
+            }
             Source::Disk { file, path, unread, .. } => {
                 let mut chunk = vec![0; (*unread).min(max_length as u64) as usize];
                 file.read_exact(&mut chunk).await.map_err(|error| match error.kind() {
@@ -170,6 +189,14 @@ impl SourceReader {
         }
         Ok(())
     }
+}
+
+async fn read_spool(spool: Arc<File>, offset: u64, length: usize) -> io::Result<Bytes> {
+    let read = move || {
+        let mut chunk = vec![0; length];
+        spool.read_exact_at(&mut chunk, offset).map(|()| chunk.into())
+    };
+    tokio::task::spawn_blocking(read).await?
 }
 
 fn changed(path: &Path) -> Error {

@@ -11,6 +11,7 @@ use crate::model::{Events, Route, SshServer, Target, Transport, Warning};
 enum Machine {
     Workstation,
     Server {
+        pool: Option<String>,
         host: String,
         port: u16,
     },
@@ -63,7 +64,8 @@ fn machine(target: &Target) -> Option<Machine> {
         Transport::Container(_) => return Some(Machine::Container(target.machine_identity())),
         Transport::Remote(_) | Transport::Unsupported { .. } => return None,
     };
-    Some(Machine::Server { host: normalized_host(host), port })
+    let pool = target.pool_name().map(str::to_owned);
+    Some(Machine::Server { pool, host: normalized_host(host), port })
 }
 
 /// Returns a spelling of the host that is the same for equal names and equal addresses.

@@ -212,7 +212,7 @@ impl Inventory {
     pub fn configuration(&self, target: &Target) -> Result<(String, Json)> {
         let mut index = self.index();
         let id = index.refer(&target.name, None)?;
-        self.resolver.configuration(&index, id).map(|(name, options)| (name, options.to_json()))
+        self.resolver.configuration(&index, id).map(|it| (it.transport, it.options.to_json()))
     }
 
     /// Resolves every plugin reference in the data, with sensitive values in clear text.

@@ -9,6 +9,7 @@ use crate::yaml::Shape::{Any, Defined, Either, Fields, Integer, List, Pattern, T
 use crate::yaml::{ANY_MAP, Key, SWITCH, Schema, Shape, key};
 
 const SIMPLE_NAME: Shape = Pattern("^[a-z0-9_][a-z0-9_-]*$");
+const POOL: Shape = Either(&[SIMPLE_NAME, SWITCH]);
 const REFERENCE: &str = "reference";
 
 /// The keys of data, which both groups and targets can have.
@@ -108,8 +109,10 @@ pub fn config_definitions() -> Json {
             "allOf": PLUGINS.map(rule),
         }),
     )]);
-    let mut config =
-        vec![key("transport", Word(&TRANSPORTS), "How targets are reached; by default, ssh.")];
+    let mut config = vec![
+        key("transport", Word(&TRANSPORTS), "How targets are reached; by default, ssh."),
+        key("pool", POOL, "The pool of workers that reaches them, or false for none."),
+    ];
     for name in TRANSPORTS {
         let keys = options::keys(name);
         let shape = if keys.is_empty() { ANY_MAP } else { Defined(name) };

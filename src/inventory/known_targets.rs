@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use super::expression::{has_operators, pieces};
 use super::index::{ALL, Index, NameRef};
 use super::{Inventory, select};
-use crate::model::{Events, JsonMap, List, Target, Transport, Unknown, Value};
+use crate::model::{Events, List, Target, Transport, Unknown, Value};
 
 /// The members of a target that are known only once its connection has been resolved.
 const CONNECTION_MEMBERS: [&str; 6] = ["host", "port", "user", "transport", "protocol", "features"];
@@ -238,22 +238,12 @@ fn members_of(target: &Target, names: &[&'static str]) -> Vec<(&'static str, Val
 
 /// Makes a target that cannot be acted on, and whose members have these values.
 fn stand_in(name: &str, members: Vec<(&str, Value)>) -> Target {
+    let transport = Transport::Unsupported { name: String::new(), what: "a run".into() };
     Target {
-        name: name.to_owned(),
-        uri: None,
-        aliases: Vec::new(),
-        groups: Vec::new(),
         adhoc: false,
-        host: None,
-        transport: Transport::Unsupported { name: String::new(), what: "a run".into() },
-        shown_config: JsonMap::new(),
-        vars: JsonMap::new(),
-        facts: JsonMap::new(),
-        unreadable: Vec::new(),
         // Any of them may hold a secret, and `Target::member` puts these in the fields' place.
         sensitive: members.into_iter().map(|(name, value)| (vec![name.into()], value)).collect(),
-        features: Vec::new(),
-        plugin_hooks: JsonMap::new(),
+        ..Target::bare(name.to_owned(), transport)
     }
 }
 

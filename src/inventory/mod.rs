@@ -26,6 +26,7 @@ mod pins;
 mod plugin_cache;
 mod plugin_hooks;
 mod plugins;
+mod pool;
 mod puppetdb_plugin;
 mod resolve;
 mod secret_plugin;
@@ -53,6 +54,7 @@ pub use pins::Members;
 pub use plugin_cache::PluginCache;
 pub use plugin_hooks::{PUPPET_LIBRARY, PluginsByHook, hook_task, is_plugin, list_plugins};
 pub use plugins::{PluginHost, References, UNSET};
+pub use pool::{WorkerResolver, is_pool_name};
 pub use resolve::Flags;
 pub use secret_plugin::SecretPlugin;
 

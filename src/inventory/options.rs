@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::plugins::is_reference;
+use super::pool;
 use crate::model::{Error, Errors, Events, Result, Span, Warning, did_you_mean, kind};
 use crate::yaml::{self, Key, Node, SWITCH, Shape, TEXTS, key};
 
@@ -13,9 +14,10 @@ const LOGIN_SHELLS: [&str; 6] = ["sh", "bash", "zsh", "dash", "ksh", "powershell
 const BUILT_IN: &str = "the built-in defaults";
 /// The keys that say where to connect, as whom, and whom to trust. Ignoring one that is misspelt or
 /// misplaced would send the run elsewhere, so that is an error. Other unknown keys are warnings.
-const DECISIVE_KEYS: [&str; 20] = [
+const DECISIVE_KEYS: [&str; 21] = [
     "config",
     "transport",
+    "pool",
     "ssh",
     "winrm",
     "uri",
@@ -250,7 +252,7 @@ pub fn check_config(config: &Node, events: &Events) -> Result<()> {
         return Ok(());
     }
     let mut errors = Errors::default();
-    let keys = [&["transport"][..], &TRANSPORTS].concat();
+    let keys = [&["transport", "pool"][..], &TRANSPORTS].concat();
     for unknown in config.fields("'config'")?.misplaced_keys(&keys, place_of_option) {
         if errors.take(refuse_decisive(&unknown)).is_some() {
             events.warn(Warning::from_error("unknown_option", &unknown));
@@ -262,6 +264,8 @@ pub fn check_config(config: &Node, events: &Events) -> Result<()> {
         if name == "transport" {
             let checked = entry.value.text("'transport'").and_then(check_transport_name);
             errors.take(checked.map_err(|error| error.at(&entry.value.span)));
+        } else if name == "pool" {
+            errors.take(pool::name(&entry.value));
         } else if is_transport(name) {
             errors.take(check_options(name, &entry.value));
             for unknown in unknown_options(name, &entry.value) {

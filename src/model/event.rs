@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, SyncSender, TrySendError};
 use std::time::{Duration, Instant};
 
+use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
 use super::secret::SharedSecrets;
@@ -14,7 +15,8 @@ use super::{Json, NewHostKey, ResultSet, Secret, StepPath, Target, TargetResult,
 const QUEUE_LENGTH: usize = 1024;
 
 /// One of the two output streams of a process, Volley's own or a target's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Stream {
     Stdout,
     Stderr,

@@ -1,6 +1,6 @@
 //! Describes the files and folders that are to be copied to a target.
 
-use std::fs::Metadata;
+use std::fs::{File, Metadata};
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -28,6 +28,16 @@ pub enum Content {
         path: ListedPath,
         size: u64,
     },
+    Spooled(SpooledFile),
+}
+
+/// A file that a controller has sent to this worker. It is one stretch of a file that has no name.
+#[derive(Clone, Debug)]
+pub struct SpooledFile {
+    pub spool: Arc<File>,
+    pub offset: u64,
+    pub size: u64,
+    pub sha256: [u8; 32],
 }
 
 impl Content {
@@ -36,7 +46,7 @@ impl Content {
         match self {
             Self::Folder => 0,
             Self::Bytes(bytes) => bytes.len() as u64,
-            Self::OnDisk { size, .. } => *size,
+            Self::OnDisk { size, .. } | Self::Spooled(SpooledFile { size, .. }) => *size,
         }
     }
 }

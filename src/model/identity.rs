@@ -9,7 +9,9 @@ impl Target {
     /// Returns a text that is the same for the same address, whatever the target is called and
     /// whoever logs in.
     pub fn machine_identity(&self) -> String {
-        let identity = self.identity_in_clear();
+        let mut identity = self.identity_in_clear();
+        // The networks of two pools may use the same addresses.
+        identity.extend(self.pool.as_ref().map(|pool| format!(" in the pool {}", pool.name)));
         let is_sensitive = ["host", "port", "proxyjump"].iter().any(|it| self.is_sensitive(it));
         if is_sensitive { stand_in("address", &identity) } else { identity }
     }

@@ -31,7 +31,7 @@ pub use container::{ContainerOptions, ContainerRun, Engine};
 pub use diagnostics::{Diagnostics, Errors, MAX_DIAGNOSTICS, SHARED_BY, position};
 pub use error::{Error, RESULT_SET, Result, Warning};
 pub use event::{Batch, Event, Events, LogRecord, RunInfo, StepInfo, Stream};
-pub use files::{Content, FileEntry};
+pub use files::{Content, FileEntry, SpooledFile};
 pub use kind::ErrorKind;
 pub use receipt::Receipt;
 pub use result::{
@@ -51,7 +51,7 @@ pub use status::{ActionKind, Change, Status};
 pub use step_path::{Phase, StepPath};
 pub use suggest::{closest, did_you_mean};
 pub use target::{
-    Dialect, Logon, RemoteOptions, ShellOptions, Target, Transport, Trust, WinrmOptions,
+    Dialect, Logon, PoolRoute, RemoteOptions, ShellOptions, Target, Transport, Trust, WinrmOptions,
 };
 pub use terminal::{TERMINAL_PATH, foreground_terminal};
 pub use text::{

@@ -24,6 +24,9 @@ pub struct Target {
     pub adhoc: bool,
     pub host: Option<String>,
     pub transport: Transport,
+    /// This is set if a worker reaches the target. `transport` then has only what the inventory says,
+    /// without anybody's ssh_config.
+    pub pool: Option<Box<PoolRoute>>,
     /// The transport's name and options as `inventory show` prints them, without secrets.
     pub shown_config: JsonMap,
     pub vars: JsonMap,
@@ -39,6 +42,14 @@ pub struct Target {
     pub sensitive: Vec<(Vec<String>, Value)>,
     pub features: Vec<String>,
     pub plugin_hooks: JsonMap,
+}
+
+/// The pool whose workers reach a target, and what they are told of it.
+#[derive(Debug)]
+pub struct PoolRoute {
+    pub name: String,
+    /// The JSON text of the transport's options; it holds the credentials.
+    pub options: Secret,
 }
 
 /// How a target is reached, with that transport's options. `transport::Capabilities` says what each
@@ -69,7 +80,8 @@ pub enum Dialect {
 #[derive(Debug, Default)]
 pub struct ShellOptions {
     pub dialect: Dialect,
-    /// The user who logs in, before any `run-as`. It is empty where a container decides that.
+    /// The user who logs in, before any `run-as`. It is empty where a container or a worker
+    /// decides that.
     pub login: String,
     pub tmpdir: Option<String>,
     pub script_dir: Option<String>,
@@ -144,14 +156,20 @@ impl Target {
             cleanup: true,
             ..ShellOptions::default()
         };
+        Self::bare("localhost".into(), Transport::Local(Box::new(shell)))
+    }
+
+    /// Returns a target that is in no inventory, and has no data.
+    pub fn bare(name: String, transport: Transport) -> Self {
         Self {
-            name: "localhost".into(),
+            name,
             uri: None,
             aliases: Vec::new(),
             groups: Vec::new(),
             adhoc: true,
             host: None,
-            transport: Transport::Local(Box::new(shell)),
+            transport,
+            pool: None,
             shown_config: JsonMap::new(),
             vars: JsonMap::new(),
             facts: JsonMap::new(),
@@ -220,6 +238,11 @@ impl Target {
             Transport::Remote(remote) => &remote.run_on,
             _ => self,
         }
+    }
+
+    /// Returns the name of the pool whose workers carry out this target's actions, if there is one.
+    pub fn pool_name(&self) -> Option<&str> {
+        Some(&self.machine().pool.as_ref()?.name)
     }
 
     pub fn dialect(&self) -> Dialect {

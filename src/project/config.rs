@@ -20,7 +20,7 @@ const USER_DEFAULTS: &str = ".puppetlabs/etc/bolt/bolt-defaults.yaml";
 
 /// Keys that belong in the inventory, and are an error here.
 const TRANSPORT_KEYS: &[&str] =
-    &["transport", "ssh", "winrm", "local", "remote", "docker", "podman", "lxd"];
+    &["transport", "ssh", "winrm", "local", "remote", "docker", "podman", "lxd", "pool"];
 /// Keys whose misspelling is an error. To ignore one would run other code, or on more targets at
 /// once.
 const CRITICAL_KEYS: &[&str] = &["concurrency", "modulepath", "hiera-config", "inventory-config"];
@@ -77,6 +77,8 @@ pub struct Config {
     /// The `puppetdb` and `puppetdb-instances` maps, weakest first. They are read when needed.
     pub puppetdb: Vec<Node>,
     pub puppetdb_instances: Vec<Node>,
+    /// The `workers` map. Its plugin references are resolved only when a pool is used.
+    pub workers: Option<Node>,
     /// The `inventory-config` maps, strongest first.
     pub inventory_config: Vec<Node>,
     /// The settings files that exist, in the order in which they were read.
@@ -166,6 +168,11 @@ impl Config {
             "module-install" => self.module_install = Some(node.clone()),
             "puppetdb" => self.puppetdb.push(node.clone()),
             "puppetdb-instances" => self.puppetdb_instances.push(node.clone()),
+            // Taken whole, so that one layer's password never goes to another's server.
+            "workers" => {
+                node.fields(what)?.only(&Key::names(keys::WORKERS))?;
+                self.workers = Some(node.clone());
+            }
             "tasks" => self.listed_tasks = Some(node.texts(what)?),
             "plans" => self.listed_plans = Some(node.texts(what)?),
             "hiera-config" => self.hiera_file = Some(expand(node.text(what)?)),

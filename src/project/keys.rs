@@ -65,6 +65,16 @@ pub const PUPPETDB_KEYS: &[Key] = &[
     key("read_timeout", SECONDS, "How many seconds a server may be silent."),
 ];
 const PUPPETDB: Shape = Either(&[Fields(PUPPETDB_KEYS), REFERENCE]);
+/// The keys of `workers`. Each stands in for the variable `NATS_` and its name in capitals.
+pub const WORKERS: &[Key] = &[
+    key("url", SETTING, "The NATS server, or several with commas between them."),
+    key("user", SETTING, "Whom to log in as."),
+    key("password", SETTING, "To log in with."),
+    key("creds", SETTING, "A file of NATS credentials, to log in with."),
+    key("ca", SETTING, "The file with the certificate of the server's CA."),
+    key("cert", SETTING, "The file with the client's certificate."),
+    key("key", SETTING, "The file with that certificate's private key."),
+];
 /// The keys of `plugin-cache`, and of a plugin reference's `_cache`.
 pub const CACHE: &[Key] = &[key(
     "ttl",
@@ -112,6 +122,7 @@ pub const SHARED: &[Key] = &[
     key("save-rerun", SWITCH, "Keep the record that --rerun reads."),
     key("spinner", SWITCH, "Show the progress line."),
     key("stream", SWITCH, "Show output as it is written."),
+    key("workers", Fields(WORKERS), "How the NATS server of the workers is reached."),
 ];
 /// The keys that only bolt-project.yaml may have.
 pub const PROJECT: &[Key] = &[

@@ -1,7 +1,9 @@
 //! The markers by which Volley's scripts report their progress, in either language.
 
+use serde::{Deserialize, Serialize};
+
 /// One report from a script of ours, as opposed to the output of the user's code.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, Deserialize, Serialize)]
 pub enum Marker {
     /// sudo wants the password.
     Password,

@@ -25,15 +25,13 @@ pub struct Implementation {
     pub location: Location,
     /// The features that a target must have.
     pub requirements: Vec<String>,
-    input_method: Option<InputMethod>,
+    pub(super) input_method: Option<InputMethod>,
     /// Whether this implementation is for targets with the remote transport.
     pub remote: bool,
     /// Whether the implementation has `files`, and so runs from a copy of its module's layout.
-    has_installdir: bool,
-    /// Whether the implementation starts Puppet's Ruby, and so must be told the target's own.
-    starts_ruby: bool,
-    /// A variable that the implementation has no use for, as it reads that parameter from its input.
-    unread_variable: Option<&'static str>,
+    pub(super) has_installdir: bool,
+    /// The name of the task's module, if that is built in.
+    pub(super) built_in_module: Option<String>,
     /// The files to send. A missing one is an error only once a target needs this implementation.
     pub program: Result<Program>,
 }
@@ -92,9 +90,7 @@ impl Implementation {
             input_method: declared.input_method.or(task.input_method),
             remote: declared.remote.unwrap_or(task.remote),
             has_installdir,
-            starts_ruby: module.is_built_in() && module.name == APPLY_HELPERS,
-            unread_variable: (module.is_built_in() && module.name == "file")
-                .then_some("PT_content"),
+            built_in_module: module.is_built_in().then(|| module.name.clone()),
             program,
         })
     }
@@ -138,9 +134,14 @@ impl Implementation {
         }
         let reads = |name: &str| self.program.as_ref().is_ok_and(|it| it.reads_variable(name));
         let mut input = Input::encode(arguments, method, dialect, reads)?;
-        input.environment.retain(|(name, _)| Some(name.as_str()) != self.unread_variable);
-        if let Some(ruby) = shell.interpreters.get("rb").filter(|_| self.starts_ruby) {
-            input.environment.push(("VOLLEY_RUBY".into(), ruby.join("\n")));
+        match self.built_in_module.as_deref() {
+            // That task reads its content from its input.
+            Some("file") => input.environment.retain(|(name, _)| name != "PT_content"),
+            // These start Puppet's Ruby, and so must be told the target's own.
+            Some(APPLY_HELPERS) if let Some(ruby) = shell.interpreters.get("rb") => {
+                input.environment.push(("VOLLEY_RUBY".into(), ruby.join("\n")));
+            }
+            _ => {}
         }
         Ok(input)
     }

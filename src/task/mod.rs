@@ -9,6 +9,7 @@ mod input;
 mod libraries;
 mod metadata;
 mod outcome;
+mod portable;
 mod program;
 mod signature;
 
@@ -21,6 +22,7 @@ pub use implementation::{APPLY_HELPERS, Implementation};
 pub use input::Input;
 pub use metadata::{InputMethod, schema};
 pub use outcome::{SENSITIVE_KEY, TaskOutput, as_output, garbled_at, interpret, starts_like_json};
+pub use portable::{PortableProgram, PortableTask};
 pub use program::Program;
 pub use signature::{Parameter, Signature};
 
@@ -102,6 +104,7 @@ impl Task {
             match &file.content {
                 Content::Folder => {}
                 Content::Bytes(bytes) => digest.update(bytes),
+                Content::Spooled(file) => digest.update(file.sha256),
                 // Such a file may be large, so its size and its time stand for its content.
                 Content::OnDisk { path, size } => {
                     let modified = path.listed_metadata().and_then(|it| it.modified().ok());

@@ -24,7 +24,7 @@ pub struct Program {
     /// All the files to send. The executable comes first.
     pub(super) files: Vec<FileEntry>,
     /// The content that a PowerShell target gets in place of the executable in `files`.
-    for_windows: Content,
+    pub(super) for_windows: Content,
 }
 
 impl Program {

@@ -1,5 +1,6 @@
 //! Connects to a target, starts a process on it and moves bytes. The caller decides what to start.
 
+mod allow_list;
 mod capabilities;
 mod container;
 mod local;
@@ -13,6 +14,7 @@ mod winrm;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+pub use allow_list::AllowList;
 pub use capabilities::Capabilities;
 pub use local::start_in_new_session;
 pub use process::{Exit, Output, Process};
@@ -61,10 +63,15 @@ pub enum SpawnError {
 }
 
 impl Connector {
-    pub fn new(workstation: Arc<Workstation>, events: Events) -> Self {
+    /// Makes a connector. With an `allowed` list, as a worker has, SSH and WinRM reach nothing else.
+    pub fn new(
+        workstation: Arc<Workstation>,
+        allowed: Option<Arc<AllowList>>,
+        events: Events,
+    ) -> Self {
         Self {
-            ssh: Arc::new(ssh::Client::new(workstation.clone(), events.clone())),
-            winrm: winrm::Client::default(),
+            ssh: Arc::new(ssh::Client::new(workstation.clone(), allowed.clone(), events.clone())),
+            winrm: winrm::Client::new(allowed),
             peers: peers::Peers::default(),
             events,
             workstation,

@@ -23,6 +23,7 @@ use super::commands::scaffold::{PlanNew, ProjectInit, TaskNew};
 use super::commands::schema::Schema;
 use super::commands::secret::SecretVerb;
 use super::commands::template::{TemplateRender, TemplateVerb};
+use super::commands::worker::WorkerVerb;
 use super::run::resume::PlanResume;
 use super::run::rollback::PlanRollback;
 use flags::{BatchFlags, Common, Connection, Run, Selection};
@@ -83,6 +84,9 @@ pub enum Cli {
     /// Encrypt values, so that they can be kept in git
     #[command(subcommand)]
     Secret(SecretVerb),
+    /// Run and list the workers, which act on targets that they are near
+    #[command(subcommand)]
+    Worker(WorkerVerb),
     Lookup(Lookup),
     Schema(Schema),
     Completions(Completions),
@@ -361,6 +365,7 @@ impl Cli {
             | Self::Manual(Manual { flags, .. }) => flags,
             Self::History(verb) => verb.flags(),
             Self::Module(verb) => verb.flags(),
+            Self::Worker(verb) => verb.flags(),
             Self::Secret(verb) => &verb.shared().flags,
         }
     }

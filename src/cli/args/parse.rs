@@ -195,6 +195,7 @@ pub fn command() -> Command {
             noun.mut_subcommand("add", timeout).mut_subcommand("install", timeout)
         })
         .mut_subcommand("plugin", |noun| noun.mut_subcommands(hide(ALL)))
+        .mut_subcommand("worker", |noun| noun.mut_subcommands(hide(ALL)))
         .mut_subcommand("secret", |noun| noun.mut_subcommands(hide(ALL)))
         .mut_subcommand("lookup", hide(&["events", "stream", "verbose", "no_verbose"]))
         .mut_subcommand("history", |noun| {

@@ -19,3 +19,4 @@ pub mod secret;
 pub mod show;
 pub mod task;
 pub mod template;
+pub mod worker;

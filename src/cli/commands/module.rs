@@ -8,7 +8,6 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::cli::args::Flags;
 use crate::cli::context::Context;
 use crate::cli::{Conclusion, ExitStatus};
-use crate::inventory::References;
 use crate::model::{Diagnostics, Error, Events, Result, Warning, did_you_mean, kind};
 use crate::output::{Listing, ModuleListing, ShownModule};
 use crate::project::install::{Installer, NewEntry, ProjectFileEdit, Receipt, Report};
@@ -139,12 +138,7 @@ pub async fn run(verb: &ModuleVerb, context: &Context<'_>) -> Result<Conclusion>
 pub async fn install(context: &Context<'_>, request: InstallRequest<'_>) -> Result<Report> {
     let InstallRequest { list, edit, force, resolve } = request;
     let Context { project, workstation, events, flags, .. } = context;
-    let references = References::new(
-        context.plugin_host(),
-        project.clone(),
-        workstation.clone(),
-        events.clone(),
-    );
+    let references = context.references();
     let settings = project.config.module_install.as_ref();
     let resolve_settings = |settings| {
         references.resolve(settings).map_err(|error| {

@@ -10,7 +10,7 @@ use crate::cli::args::Flags;
 use crate::cli::args::ambiguity::UNSET_HINT;
 use crate::cli::context::Context;
 use crate::cli::{Conclusion, system};
-use crate::inventory::{CreatedKeys, References, SecretPlugin};
+use crate::inventory::{CreatedKeys, SecretPlugin};
 use crate::model::secret::SecretKind;
 use crate::model::{Error, Event, Json, Result, Secret, kind};
 use crate::output::prompt;
@@ -83,12 +83,7 @@ impl SecretVerb {
 
 pub fn run(verb: &SecretVerb, context: &Context) -> Result<Conclusion> {
     let Context { project, workstation, events, flags, .. } = context;
-    let references = References::new(
-        context.plugin_host(),
-        project.clone(),
-        workstation.clone(),
-        events.clone(),
-    );
+    let references = context.references();
     let find_plugin = |ciphertext| {
         let default = || SecretPlugin::default_name(project, ciphertext);
         let name = verb.shared().plugin.as_deref().unwrap_or_else(|| default());

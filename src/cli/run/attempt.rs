@@ -61,7 +61,7 @@ pub fn setup(
         given_secrets,
         hasher: Rc::default(),
         claims: store.is_usable.then(|| store.rollout_claims()),
-        operator: format!("{}@{}", context.workstation.user, system::host_name()),
+        operator: system::operator(&context.workstation),
     }
 }
 

@@ -190,7 +190,7 @@ fn format_1_file(entry: &FileEntry) -> Json {
     let mut start = Vec::new();
     // A file that cannot be read is reported when it is sent.
     let _ = match &entry.content {
-        Content::Folder => Ok(0),
+        Content::Folder | Content::Spooled(_) => Ok(0),
         Content::Bytes(bytes) => bytes[..].take(FORMAT_1_MAX_READ).read_to_end(&mut start),
         Content::OnDisk { path, .. } => {
             File::open(path).and_then(|file| file.take(FORMAT_1_MAX_READ).read_to_end(&mut start))

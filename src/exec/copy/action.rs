@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::model::{Content, Error, FileEntry, Result, kind};
 use crate::project::Location;
@@ -19,7 +19,7 @@ const TEMPORARY_PREFIX: &[u8] = b".volley-";
 
 /// The keys of a `copy` step. Journals hold a digest of their JSON, so a new one must be left out of
 /// that while it has its default.
-#[derive(Clone, Default, Serialize)]
+#[derive(Clone, Default, Deserialize, Serialize)]
 pub struct CopyOptions {
     pub destination: String,
     pub mode: Option<u32>,
@@ -45,7 +45,7 @@ pub struct CopyAction {
     /// The source's real path on the workstation, unless it is built in.
     pub(super) real_source: Option<PathBuf>,
     /// The tasks that `COPY_TASKS` names.
-    pub(super) tasks: [Arc<Task>; 2],
+    pub tasks: [Arc<Task>; 2],
 }
 
 impl CopyAction {
@@ -69,6 +69,17 @@ impl CopyAction {
             Location::BuiltIn(_) => None,
         };
         Ok(Self { name, files, options, noop: false, entries, real_source, tasks })
+    }
+
+    /// Puts together a copy that a controller has listed and checked.
+    pub fn from_parts(
+        name: String,
+        files: Vec<FileEntry>,
+        options: CopyOptions,
+        noop: bool,
+        tasks: [Arc<Task>; 2],
+    ) -> Self {
+        Self { entries: describe(&files), name, files, options, noop, real_source: None, tasks }
     }
 
     pub(super) fn is_folder(&self) -> bool {

@@ -279,7 +279,7 @@ pub async fn release(session: &Session<'_>, files: &KeptFiles) {
 pub async fn load(part: &mut Part<'_>) -> Result<()> {
     let Part::Inline(files) = part else { return Ok(()) };
     for file in files {
-        if matches!(file.content, Content::OnDisk { .. }) {
+        if matches!(file.content, Content::OnDisk { .. } | Content::Spooled(_)) {
             file.content = Content::Bytes(SourceReader::read_all(&file.content).await?);
         }
     }

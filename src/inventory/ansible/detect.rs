@@ -104,9 +104,9 @@ fn is_surely_bolts(document: &Node) -> bool {
     document.is_null()
         || document.as_map().is_some_and(|it| it.contains_key("_plugin"))
         || ["targets", "groups"].iter().any(|key| document.get(key).is_some_and(lists))
-        || document
-            .get("config")
-            .is_some_and(|it| it.entries().any(|(key, _)| key == "transport" || is_transport(key)))
+        || document.get("config").is_some_and(|it| {
+            it.entries().any(|(key, _)| key == "transport" || key == "pool" || is_transport(key))
+        })
 }
 
 fn is_only_a_group(node: &Node) -> bool {

@@ -21,10 +21,18 @@ use crate::yaml::Node;
 /// The options that protect a connection. Where a flag and the inventory differ, `true` wins.
 const SAFEGUARDS: [&str; 3] = ["host-key-check", "ssl", "ssl-verify"];
 
+/// How a host is reached, with all layers merged.
+pub struct Configuration {
+    /// The name of the transport.
+    pub transport: String,
+    pub options: Node,
+    /// The value of `pool`, if any layer has one.
+    pub pool: Option<Node>,
+}
+
 impl Resolver {
-    /// Returns the name of a host's transport, and its merged options. The options of other
-    /// transports are not resolved.
-    pub fn configuration(&self, index: &Index, id: usize) -> Result<(String, Node)> {
+    /// Returns how a host is reached. The options of other transports are not resolved.
+    pub fn configuration(&self, index: &Index, id: usize) -> Result<Configuration> {
         let host = &index.hosts[id];
         let data = data_layers(index, id);
         let edited = self.node(host.edits.config.clone().into());
@@ -71,7 +79,14 @@ impl Resolver {
 
         flags.retain(|option, _| address.get(option).is_none());
         self.check_overridden_flags(host, &name, &flags, &merged)?;
-        Ok((name, merged))
+        // `localhost` takes no group's transport, and no group's pool either.
+        let pools = if host.name == "localhost" && name == "local" {
+            values(own, "pool")
+        } else {
+            [values(&inventory, "pool"), values(&defaults, "pool")].concat()
+        };
+        let pool = merge(&self.references, &pools, MergeRule::DeepWithoutNulls)?;
+        Ok(Configuration { transport: name, options: merged, pool })
     }
 
     /// Warns of each flag that the inventory overrides, and fails if that flag is `--run-as`.

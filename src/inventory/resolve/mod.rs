@@ -13,13 +13,14 @@ use super::index::{Host, Index};
 use super::merge::{MergeRule, merge_maps, values};
 use super::plugins::References;
 use super::ssh::SshResolver;
-use super::{select, sensitive, transport};
+use super::{pool, select, sensitive, transport};
 use crate::model::{
-    Engine, Error, Events, Json, JsonMap, REDACTED, RemoteOptions, Result, Span, Target, Transport,
-    Unknown, Workstation, kind, redact_credentials,
+    Engine, Error, Events, Json, JsonMap, PoolRoute, REDACTED, RemoteOptions, Result, Span, Target,
+    Transport, Unknown, Workstation, kind, redact_credentials,
 };
 use crate::project::Project;
 use crate::yaml::Node;
+use config::Configuration;
 
 /// The options that plans read as members of a target, or that journals store. Both must know if
 /// one is sensitive.
@@ -67,8 +68,9 @@ impl Resolver {
         if let Some(conflict) = &index.hosts[id].conflict {
             return Err(conflict.clone());
         }
-        let (name, options) = self.configuration(index, id)?;
-        let mut transport = self.transport(index, id, &name, &options)?;
+        let configuration = self.configuration(index, id)?;
+        let (mut transport, pool) = self.route(index, id, &configuration)?;
+        let Configuration { transport: name, options, .. } = configuration;
         if options.fields("the options")?.boolean("bundled-ruby")? != Some(false) {
             transport.offer_local_ruby(|| self.project.config.apply.find_ruby(&self.workstation));
         }
@@ -116,6 +118,7 @@ impl Resolver {
             adhoc: host.adhoc,
             host: options.get("host").and_then(Node::as_str).map(str::to_owned),
             transport,
+            pool,
             shown_config: JsonMap::from_iter([
                 ("transport".into(), name.as_str().into()),
                 (name, shown),
@@ -127,11 +130,42 @@ impl Resolver {
             features,
             plugin_hooks: plugin_hooks.to_json_map(),
         };
+        let shown_pool =
+            target.pool.as_ref().map(|pool| ("pool".into(), pool.name.as_str().into()));
+        target.shown_config.extend(shown_pool);
         host.edits.apply(&mut target);
         self.events.secrets().learn_target(&target);
         let target = Arc::new(target);
         index.hosts[id].resolved = Some(target.clone());
         Ok(target)
+    }
+
+    /// Builds the settings of a host's transport, and its route if a worker is to reach it.
+    fn route(
+        &self,
+        index: &mut Index,
+        id: usize,
+        configuration: &Configuration,
+    ) -> Result<(Transport, Option<Box<PoolRoute>>)> {
+        let Configuration { transport: name, options, pool } = configuration;
+        let pool_name = pool.as_ref().map(pool::name).transpose()?.flatten();
+        let Some((node, pool_name)) = pool.as_ref().zip(pool_name) else {
+            return Ok((self.transport(index, id, name, options)?, None));
+        };
+        let host_name = index.hosts[id].name.clone();
+        let placed = |error: Error| error.at(&node.span).context(&host_name);
+        if name != "remote" {
+            let route = pool::route(pool_name, name, options, &self.servers, &self.workstation);
+            return route.map(|(transport, route)| (transport, Some(route.into()))).map_err(placed);
+        }
+        let remote = self.remote(index, id, options)?;
+        if remote.run_on.pool_name() != Some(pool_name) {
+            let machine = &remote.run_on.name;
+            let msg = format!("its tasks run on {machine}, which is not in the pool {pool_name}");
+            return Err(placed(Error::new(kind::INVENTORY, msg))
+                .hint("name a target of that pool in `run-on`, or give this one `pool: false`"));
+        }
+        Ok((Transport::Remote(remote), None))
     }
 
     /// Builds the settings of the transport called `name` from a host's merged options.
@@ -180,7 +214,7 @@ impl Resolver {
         let run_on = options.fields("'remote'")?.required("run-on")?;
         let selected = select::select(index, &[run_on.text("'run-on'")?], &self.events);
         let proxy = match selected.map_err(|error| error.at(&run_on.span))?.as_slice() {
-            &[proxy] if self.configuration(index, proxy)?.0 != "remote" => proxy,
+            &[proxy] if self.configuration(index, proxy)?.transport != "remote" => proxy,
             _ => {
                 let msg = format!(
                     "{}: 'run-on' must name one target that is not remote",

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::section::{section, table};
-use super::template;
+use super::{template, workers};
 use crate::inventory::PluginsByHook;
 use crate::model::{Json, JsonMap, REDACTED, Value, count};
 use crate::output::screen::{Screen, Tone, readable};
@@ -14,6 +14,7 @@ use crate::output::{HistoryListing, ModuleListing, ScaffoldReport, TargetListing
 use crate::plan::{Plan, Rendering};
 use crate::project::Module;
 use crate::task::{Parameter, Signature, Task};
+use crate::workers::ListedWorker;
 
 /// The outcome of a command that only shows or creates something.
 pub enum Listing {
@@ -38,6 +39,7 @@ pub enum Listing {
     },
     Scaffold(ScaffoldReport),
     Tests(TestReport),
+    Workers(Vec<ListedWorker>),
 }
 
 impl Listing {
@@ -103,6 +105,7 @@ impl Listing {
             }
             Self::Scaffold(report) => report.to_json(),
             Self::Tests(report) => report.to_json(),
+            Self::Workers(listed) => workers::to_json(listed),
         }
     }
 
@@ -156,6 +159,7 @@ impl Listing {
             }
             Self::Scaffold(report) => report.print(screen),
             Self::Tests(report) => report.print(screen),
+            Self::Workers(listed) => workers::print(listed, screen),
             Self::Groups(names) => {
                 section(screen, "Groups", names.iter().cloned());
                 screen.say(Tone::Plain, &count(names.len(), "group"));

@@ -9,3 +9,4 @@ pub mod plan_test;
 pub mod scaffold;
 pub mod section;
 pub mod template;
+pub mod workers;

@@ -8,12 +8,15 @@ use std::time::Duration;
 use super::new_hosts::allows_questions;
 use super::server_messages::{ServerMessages, ServerText, account_hint};
 use crate::model::{Error, HostKeyCheck, Route, SshServer, Target, describe_io, kind};
+use crate::transport::allow_list::{NOT_ALLOWED_CODE, NOT_ALLOWED_HINT, NotAllowed};
 
 /// Why connecting or logging in failed. Its text completes the sentence "Cannot connect to HOST: ".
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Failure {
     #[error("it has no host")]
     NoHost,
+    #[error("{0}")]
+    NotAllowed(NotAllowed),
     #[error("its name could not be resolved")]
     Lookup(Arc<io::Error>),
     #[error("{}", describe_io(.0))]
@@ -174,6 +177,7 @@ impl Failure {
             }
             Self::Native { printed, .. } if printed.contains("Permission denied (") => "AUTH_ERROR",
             Self::Denied { .. } => "AUTH_ERROR",
+            Self::NotAllowed(_) => NOT_ALLOWED_CODE,
             Self::Jump(_, cause) | Self::WithMessages(cause, _) => cause.code(),
             _ => "CONNECT_ERROR",
         }
@@ -186,6 +190,7 @@ impl Failure {
         let name = target.and_then(|it| it.host.as_ref()).unwrap_or(host);
         match self {
             Self::NoHost => "give the target a `uri`, or a `host` in its ssh config".into(),
+            Self::NotAllowed(_) => NOT_ALLOWED_HINT.into(),
             Self::Lookup(_)
                 if target.is_some_and(|it| it.adhoc) && name.eq_ignore_ascii_case(host) =>
             {

@@ -38,6 +38,7 @@ pub use server_messages::account_hint;
 pub use session::{IdleSession, Session};
 pub use trust::ServerSoftware;
 
+use super::AllowList;
 use crate::model::{
     Events, HostKeyCheck, Result, Route, SshOptions, SshServer, Target, Warning, Workstation,
 };
@@ -60,6 +61,7 @@ const MAX_STARTUPS: usize = 8;
 /// Opens SSH connections, and holds what all of a run's connections share.
 pub struct Client {
     workstation: Arc<Workstation>,
+    allowed: Option<Arc<AllowList>>,
     events: Events,
     operator: Operator,
     known_hosts: KnownHosts,
@@ -89,9 +91,14 @@ trait ByteStream: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> ByteStream for T {}
 
 impl Client {
-    pub fn new(workstation: Arc<Workstation>, events: Events) -> Self {
+    pub fn new(
+        workstation: Arc<Workstation>,
+        allowed: Option<Arc<AllowList>>,
+        events: Events,
+    ) -> Self {
         Self {
             workstation,
+            allowed,
             operator: Operator::new(events.clone()),
             events,
             known_hosts: KnownHosts::default(),
@@ -187,10 +194,14 @@ impl Client {
         let timed_out = || Failure::TimedOut(server.connect_timeout);
         let mut deadline = Instant::now() + server.connect_timeout;
         let mut peer = None;
+        let allowed = self.allowed.as_deref();
+        if let Some(allowed) = allowed.filter(|_| !matches!(server.route, Route::Direct(_))) {
+            allowed.check_unresolved(&server.host).map_err(Failure::NotAllowed)?;
+        }
         let (stream, proxy): (Box<dyn ByteStream>, _) = match &server.route {
             Route::Direct(family) => {
                 debug!("connecting to {} directly", server.address());
-                let dialled = timeout_at(deadline, socket::dial(server, *family)).await;
+                let dialled = timeout_at(deadline, socket::dial(server, *family, allowed)).await;
                 let socket = dialled.map_err(|_| timed_out())??;
                 peer = socket.peer();
                 (Box::new(socket), None)

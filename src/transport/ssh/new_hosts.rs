@@ -342,7 +342,9 @@ pub fn allows_questions(server: &SshServer) -> bool {
 
 /// Returns the server that Volley's own client logs in to for the target's actions, if any.
 fn server_of(target: &Target) -> Option<&SshServer> {
-    let Transport::Ssh(options) = &target.machine().transport else { return None };
+    // The key of a host in a pool is its worker's affair, and the address may be another's from here.
+    let machine = Some(target.machine()).filter(|machine| machine.pool.is_none())?;
+    let Transport::Ssh(options) = &machine.transport else { return None };
     (options.native.is_none() && !options.server.host.is_empty()).then_some(&options.server)
 }
 

@@ -10,7 +10,7 @@ use tokio::net::TcpStream;
 
 use super::failure::Failure;
 use crate::model::{Family, SshServer};
-use crate::transport::tcp;
+use crate::transport::{AllowList, tcp};
 
 /// russh reads each packet's length and then the rest. This holds a step's small packets whole.
 const READ_AHEAD: usize = 2048;
@@ -26,7 +26,11 @@ pub struct Socket {
     quickack_writes: u8,
 }
 
-pub async fn dial(server: &SshServer, family: Family) -> Result<Socket, Failure> {
+pub async fn dial(
+    server: &SshServer,
+    family: Family,
+    allowed: Option<&AllowList>,
+) -> Result<Socket, Failure> {
     let resolved = tcp::resolve(&server.host, server.port).await;
     let mut addresses = resolved.map_err(|error| Failure::Lookup(error.into()))?;
     addresses.retain(|address| match family {
@@ -34,6 +38,9 @@ pub async fn dial(server: &SshServer, family: Family) -> Result<Socket, Failure>
         Family::V4 => address.is_ipv4(),
         Family::V6 => address.is_ipv6(),
     });
+    if let Some(allowed) = allowed {
+        addresses = allowed.filter(&server.host, addresses).map_err(Failure::NotAllowed)?;
+    }
     let stream =
         tcp::connect(&addresses).await.map_err(|error| Failure::Unreachable(error.into()))?;
     Ok(Socket {

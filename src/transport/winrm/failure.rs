@@ -5,12 +5,15 @@ use std::time::Duration;
 
 use super::reply::{Fault, code};
 use crate::model::{Error, MIN_RSA_BITS, Target, WinrmOptions, kind};
+use crate::transport::allow_list::{NOT_ALLOWED_CODE, NOT_ALLOWED_HINT, NotAllowed};
 
 /// Why a connection, a logon or a request failed.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Failure {
     #[error("it has no host")]
     NoHost,
+    #[error("{0}")]
+    NotAllowed(NotAllowed),
     /// The target's config lacks this option, which is `user` or `password`.
     #[error("it has no {0}")]
     NoAccount(&'static str),
@@ -140,6 +143,7 @@ impl ListenerInfo {
             NoAccount(_) | BadUser | BasicWithoutTls | NotOffered { .. } | Denied => "AUTH_ERROR",
             TicketRefused | Kerberos { .. } | LogonExpired => "AUTH_ERROR",
             Certificate { .. } | BadAuthorities { .. } => "CERTIFICATE_ERROR",
+            NotAllowed(_) => NOT_ALLOWED_CODE,
             _ if failure.code() == Some(code::ACCESS_DENIED) => "AUTH_ERROR",
             _ => "CONNECT_ERROR",
         };
@@ -153,6 +157,7 @@ impl ListenerInfo {
         let port = self.port;
         match failure {
             NoHost => "give the target a `uri`, or a `host` in its winrm config",
+            NotAllowed(_) => NOT_ALLOWED_HINT,
             NoAccount(_) => {
                 "set `user` and `password` in its winrm config, or pass --user and \
                  --password-prompt; for Kerberos, set `realm`"

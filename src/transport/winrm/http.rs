@@ -2,7 +2,7 @@
 //! could swap it, and no redirect, proxy or retry.
 
 use std::net::SocketAddr;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -19,7 +19,7 @@ use tokio::time::timeout;
 use super::failure::Failure;
 use super::tls::Tls;
 use crate::model::describe_io;
-use crate::transport::tcp;
+use crate::transport::{AllowList, tcp};
 
 pub const SOAP: &str = "application/soap+xml;charset=UTF-8";
 /// This is several times the largest reply that is asked for.
@@ -29,6 +29,7 @@ const MAX_REPLY: usize = 1 << 20;
 pub struct Address {
     pub host: String,
     pub port: u16,
+    pub allowed: Option<Arc<AllowList>>,
     pub tls: Option<Tls>,
     pub connect_timeout: Duration,
     /// The address that the first connection reached.
@@ -72,10 +73,13 @@ pub struct Response {
 
 impl Connection {
     pub async fn open(address: &Address) -> Result<Self, Failure> {
-        let Address { host, port, tls, connect_timeout, peer } = address;
+        let Address { host, port, allowed, tls, connect_timeout, peer } = address;
         let opening = async {
             let resolved = tcp::resolve(host, *port).await;
-            let addresses = resolved.map_err(|error| Failure::Lookup(describe_io(&error)))?;
+            let mut addresses = resolved.map_err(|error| Failure::Lookup(describe_io(&error)))?;
+            if let Some(allowed) = allowed {
+                addresses = allowed.filter(host, addresses).map_err(Failure::NotAllowed)?;
+            }
             let connected = tcp::connect(&addresses).await;
             let stream = connected.map_err(|error| Failure::Unreachable(describe_io(&error)))?;
             if let Ok(reached) = stream.peer_addr() {

@@ -25,6 +25,7 @@ pub use remote_shell::RemoteShell;
 pub use request::SHELL_IDLE_TIMEOUT;
 pub use session::Session;
 
+use super::AllowList;
 use crate::model::{Logon, Result, Target, WinrmOptions};
 use failure::Failure;
 use http::Address;
@@ -33,19 +34,24 @@ use logon::{Account, Credentials};
 use tracing::debug;
 
 /// Opens WinRM sessions, and holds the TLS settings and Kerberos tickets that they share.
-#[derive(Default)]
 pub struct Client {
+    allowed: Option<Arc<AllowList>>,
     tls: tls::TlsCache,
     tickets: Arc<kerberos::TicketCache>,
 }
 
 impl Client {
+    pub fn new(allowed: Option<Arc<AllowList>>) -> Self {
+        Self { allowed, tls: tls::TlsCache::default(), tickets: Arc::default() }
+    }
+
     pub async fn connect(&self, target: &Target, options: &WinrmOptions) -> Result<Session> {
         let info = failure::ListenerInfo::new(target, options);
         let opened = async {
             let address = Address {
                 host: target.host.clone().ok_or(Failure::NoHost)?,
                 port: options.port,
+                allowed: self.allowed.clone(),
                 tls: options.tls.as_ref().map(|trust| self.tls.get(trust)).transpose()?,
                 connect_timeout: options.connect_timeout,
                 peer: OnceLock::new(),
