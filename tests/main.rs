@@ -78,3 +78,4 @@ mod tutorial;
 mod windows_tasks;
 mod wine;
 mod winrm;
+mod workers;

@@ -177,7 +177,7 @@ fn pack_request(request: &Request, tasks: &[Arc<Parcel>], secrets: &Secrets) -> 
         (Action::Reconnect, _) => SentAction::Reconnect,
         (Action::Probe, _) => SentAction::Probe,
         (other, _) => {
-            let msg = format!("a worker cannot carry out a {}", other.kind().name());
+            let msg = format!("a worker cannot carry out the action {}", other.kind().name());
             return Err(Error::new(kind::UNSUPPORTED, msg));
         }
     };

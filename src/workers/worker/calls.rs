@@ -222,7 +222,7 @@ impl<'a> Call<'a> {
         let watch = Watch::new(run, &target, self.id);
         match order {
             Some(Order::Send { receipt, timeout }) => {
-                info!("{}: sending a {kind} to {}", run.name, target.name);
+                info!("{}: {kind} on {}", run.name, target.name);
                 if matches!(request.action, Action::Download { .. }) {
                     return self.download(connection, bounded(timeout)).await;
                 }
@@ -231,7 +231,7 @@ impl<'a> Call<'a> {
                 self.report_delivery(delivery, receipt);
             }
             Some(Order::Collect { receipt, age, timeout }) => {
-                info!("{}: collecting the outcome of a {kind} from {}", run.name, target.name);
+                info!("{}: collecting the outcome of the {kind} on {}", run.name, target.name);
                 let collection = if connection.keeps_outcomes() {
                     connection
                         .collect(receipt.clone(), age.min(MAX_DURATION), bounded(timeout))
