@@ -119,7 +119,7 @@ impl WorkerLink {
     pub fn loss(&self) -> Error {
         match self.refusal.get() {
             Some(reason) => refusal(format!("{} has refused this run: {reason}", self.name))
-                .hint("see `volley manual workers`, and the worker's own log"),
+                .hint("see `volley manual pools`, and the worker's own log"),
             None => link_failure(format!("{} was lost", self.name))
                 .hint("check that worker and the NATS server; `volley worker list` shows the workers that answer"),
         }
