@@ -9,15 +9,34 @@ as_root() {
   if [ "$(id -u)" = 0 ]; then "$@"; else sudo --preserve-env=VOLLEY_LAB "$@"; fi
 }
 
+is_installed() {
+  [ "$(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null)" = installed ]
+}
+
 install_packages() {
   local package missing=()
   for package; do
-    [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] || missing+=("$package")
+    is_installed "$package" || missing+=("$package")
   done
   [ ${#missing[@]} -gt 0 ] || return 0
   echo "Installing ${missing[*]}"
   as_root apt-get -qq update
   as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -y --no-install-recommends install "${missing[@]}" >/dev/null
+}
+
+# install_server PACKAGE UNIT...: installs a package whose units Debian would enable and start, and
+# leaves them disabled and never started. One that is installed already is its owner's, and stays as
+# it is.
+install_server() {
+  local package=$1 status=0
+  shift
+  ! is_installed "$package" || return 0
+  install_packages systemd
+  as_root systemctl --quiet mask "$@" 2>/dev/null
+  install_packages "$package" || status=$?
+  as_root systemctl --quiet unmask "$@"
+  [ $status = 0 ] || return $status
+  as_root systemctl --quiet disable "$@"
 }
 
 # Sets $cache and $tools. Both are outside the checkout, so that a fresh clone installs nothing

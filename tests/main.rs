@@ -57,6 +57,7 @@ mod puppet_plans;
 mod puppetdb;
 mod questions;
 mod reboot;
+mod regions;
 mod rollouts;
 mod run_as;
 mod running;

@@ -1,6 +1,7 @@
 //! What is shipped. `packaging/release` also installs it with cargo, which takes too long for here.
 
 use std::fs;
+use std::path::Path;
 use std::process::Command;
 
 use crate::support::{Lab, REPOSITORY, assert_has, volley};
@@ -14,14 +15,32 @@ fn output_of(program: &str, arguments: &[&str]) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
+/// Packages the binary in this folder, and returns the package's path.
+pub fn build_deb(folder: &Path) -> String {
+    let script = format!("{REPOSITORY}/packaging/deb");
+    output_of(&script, &[&volley(), folder.to_str().unwrap()]).trim().to_owned()
+}
+
+/// tests/regions/guide.rs runs the service.
+fn the_workers_service_is_there_but_off(lab: &Lab) {
+    let state = "systemctl show --value -p ActiveState -p UnitFileState volley-worker";
+    assert_eq!(lab.on(1, state), "inactive\ndisabled");
+    assert_eq!(
+        lab.on(1, "stat -c '%U %a' /etc/volley/worker.env ~volley-worker ~volley-worker/.ssh"),
+        "root 600\nvolley-worker 700\nvolley-worker 700"
+    );
+    // An upgrade keeps the settings in such a file.
+    assert_has(lab.on(1, "dpkg-query -Wf '${Conffiles}' volley"), &["/etc/volley/worker.env"]);
+}
+
 #[test]
 #[ignore = "needs the lab, and root; use tests/run"]
 fn the_deb_installs_and_does_real_work_on_a_host_that_has_no_checkout() {
     let folder = tempfile::tempdir().unwrap();
-    let script = format!("{REPOSITORY}/packaging/deb");
-    let deb = output_of(&script, &[&volley(), folder.path().to_str().unwrap()]);
+    let deb = build_deb(folder.path());
     let lab = Lab::up("apt", 1);
-    lab.feed(1, "cat >/root/volley.deb; dpkg -i /root/volley.deb", &fs::read(deb.trim()).unwrap());
+    lab.feed(1, "cat >/root/volley.deb; dpkg -i /root/volley.deb", &fs::read(deb).unwrap());
+    the_workers_service_is_there_but_off(&lab);
 
     let rollout = "cd; volley plan run package::rollout name=shop version=2.0 -t localhost";
     assert_has(lab.on(1, rollout), &["1 changed"]);
@@ -35,5 +54,6 @@ fn the_deb_installs_and_does_real_work_on_a_host_that_has_no_checkout() {
             "docs/guides/tutorial.md",
         ],
     );
-    assert_eq!(lab.on(1, "dpkg --purge volley >/dev/null; find /usr -name '*volley*'"), "");
+    let purge = "dpkg --purge volley >/dev/null; find /usr /etc /var/lib -name '*volley*'";
+    assert_eq!(lab.on(1, purge), "");
 }

@@ -170,8 +170,9 @@ fn try_block(block: &Block) -> Verdict {
 fn every_block_is_tried() {
     let (mut faults, mut unused) = (Vec::new(), EXCEPTIONS.to_vec());
     for page in Page::all().iter().filter(|page| !OTHER_PAGES.contains(&page.path.as_str())) {
-        let has_own_test =
-            |block: &Block| crate::tutorial::runs(block) || crate::three_tier::runs(block);
+        let own_tests =
+            [crate::tutorial::runs, crate::three_tier::runs, crate::regions::guide::runs];
+        let has_own_test = |block: &Block| own_tests.iter().any(|runs| runs(block));
         for block in page.blocks.iter().filter(|block| !has_own_test(block)) {
             let is_it = |(name, start, _): &(&str, &str, &str)| {
                 page.stem() == *name && block.text.starts_with(start)
