@@ -33,7 +33,7 @@ impl Client {
     /// as `PAYLOAD SUBJECT`.
     fn send(&mut self, command: &str) -> Vec<String> {
         self.0.get_mut().write_all(format!("{command}\r\nPING\r\n").as_bytes()).unwrap();
-        let mut lines = self.0.by_ref().lines().map(Result::unwrap);
+        let mut lines = (&mut self.0).lines().map(Result::unwrap);
         let mut messages = Vec::new();
         loop {
             match Vec::from_iter(lines.next().unwrap().split(' '))[..] {

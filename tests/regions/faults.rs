@@ -286,6 +286,24 @@ fn a_draining_worker_reports_its_running_step_and_leaves_the_next_to_another() {
     site.wait_until_nothing_is_left_on("web1");
 }
 
+#[test]
+#[ignore = "needs sshd and nats-server; use tests/run"]
+fn a_drain_leaves_nothing_on_a_target_while_the_run_is_busy_elsewhere() {
+    let site = Site::new();
+    let worker = site.worker("first");
+    site.project.write("hold-here-one", "");
+    let running = site.start_until("task run demo::mark step=one -t web1,here", "web1 one");
+    wait_for_log(&site.project, "here one");
+    worker.signal(Signal::SIGTERM);
+    worker.wait_for("Draining");
+    site.let_end("web1 one");
+    worker.finish().ok();
+    site.wait_until_nothing_is_left_on("web1");
+    site.let_end("here one");
+    running.finish().ok();
+    assert_eq!(take_sorted_log(&site.project), "here one, web1 one");
+}
+
 /// `cut_short` is called once the worker is draining.
 fn another_worker_collects_after_a_drain_is_cut_short(flags: &str, cut_short: fn(&Running)) {
     let site = Site::new();
