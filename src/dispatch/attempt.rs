@@ -4,8 +4,10 @@
 //! then collects the outcomes that targets have kept, rehearses again with those, and only then
 //! sends anything.
 
+use std::pin::pin;
 use std::rc::Rc;
 
+use futures_util::future::{Either, join, select};
 use tokio::time::Instant;
 use tracing::info;
 
@@ -91,7 +93,7 @@ impl Attempt {
             None => Ok(()),
         };
         let returned = match prepared {
-            Ok(()) => work(&dispatcher).await,
+            Ok(()) => with_prompt_releases(&dispatcher, pin!(work(&dispatcher))).await,
             Err(refusal) => {
                 dispatcher.leave_unfinished(&StepPath::root(), None);
                 Err(refusal.into())
@@ -104,6 +106,24 @@ impl Attempt {
         info!("{log_name} finished in {:.3?}: {:?}", started.elapsed(), outcome.ending);
         Ok(outcome)
     }
+}
+
+/// Runs `work`, and meanwhile syncs the journal whenever an outcome in a pool is waiting for that.
+async fn with_prompt_releases<T>(dispatcher: &Dispatcher, work: impl Future<Output = T>) -> T {
+    let (is_working, mut has_ended) = tokio::sync::oneshot::channel::<()>();
+    let work = async {
+        let _is_working = is_working;
+        work.await
+    };
+    // A sync is never dropped half way, which could lose its error. The journal keeps that error.
+    let sync = async {
+        while let Either::Right(_) =
+            select(&mut has_ended, pin!(dispatcher.links.pooled_release_is_due())).await
+        {
+            let _ = dispatcher.sync().await;
+        }
+    };
+    join(work, sync).await.0
 }
 
 /// Returns a dispatcher that sends nothing, and whose journal keeps nothing.

@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, sleep};
 
 use super::perform::TargetAction;
@@ -25,6 +25,8 @@ const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
 const MAX_SENDS: usize = 4;
 /// The least time that is allowed for collecting an outcome, even past the action's timeout.
 const MIN_COLLECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long an outcome in a pool waits for a sync that the run makes anyway.
+const POOLED_RELEASE_DELAY: Duration = Duration::from_secs(1);
 
 /// What the actions of a pass share of their links to the targets: the limits on how many may run
 /// at once, and what is known of each target.
@@ -36,6 +38,8 @@ pub(super) struct Links {
     reached: RefCell<HashSet<String>>,
     /// These are in the order of their lines in the journal.
     pending_releases: RefCell<Vec<PendingRelease>>,
+    /// This is notified when one of those is for a target in a pool.
+    pooled_release: Notify,
 }
 
 /// Something that the turns of a rollout may have to queue for.
@@ -61,6 +65,7 @@ impl Links {
             queues: RefCell::default(),
             reached: RefCell::default(),
             pending_releases: RefCell::default(),
+            pooled_release: Notify::new(),
         }
     }
 
@@ -75,6 +80,21 @@ impl Links {
     pub fn release_outcome_after(&self, line: u64, target: &Arc<Target>, receipt: Receipt) {
         let release = PendingRelease { line, target: target.clone(), receipt };
         self.pending_releases.borrow_mut().push(release);
+        if target.pool_name().is_some() {
+            self.pooled_release.notify_one();
+        }
+    }
+
+    /// Waits until the journal should be synced for the sake of an outcome in a pool. A worker that
+    /// drains cannot wait for the run's next action, and would leave the outcome on its target.
+    pub async fn pooled_release_is_due(&self) {
+        loop {
+            self.pooled_release.notified().await;
+            sleep(POOLED_RELEASE_DELAY).await;
+            if !self.pending_releases.borrow().is_empty() {
+                return;
+            }
+        }
     }
 
     /// Tells the targets to forget the outcomes whose results are among the synced lines.

@@ -47,6 +47,8 @@ pub struct Pools {
     publisher: Publisher,
     /// Whether the server can be used. This is `None` until that is known.
     server: watch::Sender<Option<Result<()>>>,
+    /// When a connection to the server was last lost. The workers of any pool may have lost theirs too.
+    server_lost_at: Mutex<Option<Instant>>,
     pools: Mutex<BTreeMap<String, Arc<Pool>>>,
     next_link: AtomicU64,
 }
@@ -123,6 +125,7 @@ impl Pools {
             clock: Clock::start(),
             publisher,
             server: watch::Sender::new(None),
+            server_lost_at: Mutex::default(),
             pools: Mutex::default(),
             next_link: AtomicU64::new(0),
         }
@@ -143,7 +146,8 @@ impl Pools {
             let is_worth_waiting = {
                 let roster = lock(&pool.roster);
                 let patience = self.context.limits.reconnect_timeout;
-                roster.lost_at.is_some_and(|time| time.elapsed() < patience)
+                let lost_at = roster.lost_at.max(*lock(&self.server_lost_at));
+                lost_at.is_some_and(|time| time.elapsed() < patience)
                     && !roster.assignments.get(machine).is_some_and(|it| it.was_reached)
             };
             if !(error.is_link_failure() && is_worth_waiting) {
@@ -253,7 +257,11 @@ impl Pools {
         while let Some(event) = events.recv().await {
             match event {
                 BusEvent::Connected => drop(self.server.send_replace(Some(Ok(())))),
-                BusEvent::Disconnected(error) => drop(self.server.send_replace(Some(Err(error)))),
+                BusEvent::Disconnected(error) => {
+                    if let Some(Ok(())) = self.server.send_replace(Some(Err(error))) {
+                        *lock(&self.server_lost_at) = Some(Instant::now());
+                    }
+                }
                 BusEvent::NoResponders(subject) if let Some(pool) = pool_for(&subject) => {
                     pool.note_answer(Err(no_worker(&pool)));
                 }
