@@ -259,7 +259,7 @@ fn the_only_worker_is_killed_and_restarted_and_each_line_is_streamed_once() {
     site.let_end("web1 one");
     let printed = running.finish().ok().stdout;
     for line in ["one begins", "one ends", "two begins", "two ends"] {
-        assert_eq!(printed.matches(line).count(), 1, "{line} in {printed}");
+        assert_eq!(printed.matches(&format!("out: {line}")).count(), 1, "{line} in {printed}");
     }
     assert_eq!(take_log(&site.project), "web1 one, web1 two");
     site.wait_until_nothing_is_left_on("web1");

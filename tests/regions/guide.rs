@@ -200,6 +200,11 @@ fn a_killed_worker_and_a_partition_repeat_nothing(site: &Site, release: &Project
     for region in [eu, us] {
         region.lab.on(1, "touch /etc/hold");
     }
+    let service_starts = || {
+        let logs = site.on_targets("journalctl --unit shop");
+        logs.into_iter().map(|log| log.matches("Started").count())
+    };
+    let one_start_more = Vec::from_iter(service_starts().map(|starts| starts + 1));
     let rollout = site.start_rollout(release);
     for region in [eu, us] {
         wait_until("apt is at work", || region.lab.root(1).join("var/log/changes").exists());
@@ -226,7 +231,7 @@ fn a_killed_worker_and_a_partition_repeat_nothing(site: &Site, release: &Project
         site.on_targets("cat /var/log/shop-installs.log"),
         ["install 1.0-1\ninstall 2.0-1"; 4]
     );
-    assert_eq!(site.on_targets("journalctl -u shop | grep -c Started"), ["1"; 4]);
+    assert_eq!(Vec::from_iter(service_starts()), one_start_more);
     let calls = site.on_targets("wc -l </var/log/lab-calls.log");
     assert_eq!(
         calls,
