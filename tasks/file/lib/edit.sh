@@ -3,27 +3,22 @@
 # The result then takes the same way as `content`, and so has its validation, backup and secrecy.
 # It replaces only the very bytes that it was made from; if the file has changed, the task starts over.
 
+load volley/deadline.sh
+
 EDIT_MAX_BYTES=16777216
 EDIT_SECONDS=30
 # The status with which the last step says that another process got there first.
 EDIT_OVERTAKEN=75
 
-edit_has_line='' edit_has_block='' edit_text='' edit_match='' edit_marker='' edit_after='' edit_before=''
-edit_creates='' edit_kind='' edit_removes=false edit_made_from=none
+edit_removes=false edit_made_from=none
 
-# Sets $edit_kind to line or block, if this is an edit. It takes ensure=absent for itself, so that
-# nothing further on can remove the file.
+# Sets $edit_kind to line or block. It takes ensure=absent for itself, so that nothing further on can
+# remove the file.
 check_edit_request() {
   [ -z "$edit_has_line$edit_match" ] || edit_kind=line
   if [ -n "$edit_has_block$edit_marker" ]; then
     [ -z "$edit_kind" ] || invalid block "and marker cannot be given with line or match"
     edit_kind=block
-  fi
-  if [ -z "$edit_kind" ]; then
-    [ -z "$edit_after" ] || invalid after "needs line or block"
-    [ -z "$edit_before" ] || invalid before "needs line or block"
-    [ "$edit_creates" != true ] || invalid create "needs line or block"
-    return
   fi
   [ -z "$wanted" ] || invalid "$edit_kind" "cannot be given with content or source"
   case $want_ensure in

@@ -3,17 +3,6 @@
 # The kernel follows no more than this, either.
 LINK_MOST_HOPS=40
 
-link_to='' link_old_to='' link_is_right=false
-
-check_link_request() {
-  if [ "$want_ensure" != link ]; then
-    [ -z "$link_to" ] || invalid to "needs ensure=link"
-    return
-  fi
-  [ -n "$link_to" ] || invalid to "is needed with ensure=link"
-  [ -z "$want_mode" ] || invalid mode "cannot be given with ensure=link, as a link has no permissions of its own"
-}
-
 observe_link() {
   link_text='' link_is_right=false
   [ "$kind" != link ] || link_text=$(readlink "$path")
@@ -31,6 +20,7 @@ compare_link() {
     settled "$path already leads to $link_to"
     return
   fi
+  load file/change.sh
   ! link_leads_to_itself || invalid to "leads back to $path itself"
   ! link_leads_nowhere ||
     refuse link-target-missing "$link_to does not exist, so $path was not pointed at it." \

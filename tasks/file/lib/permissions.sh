@@ -1,23 +1,5 @@
 # Gives a file its owner and mode, and keeps what else decides who may do what with it.
 
-# Sets $differences, as words, and the final_mode, final_uid and final_gid that are to be. Each is
-# empty where a new file or folder is to have what the system gives it.
-compare_permissions() {
-  final_mode=${want_mode:-$mode} final_uid=${want_uid:-$uid} final_gid=${want_gid:-$gid}
-  differences=
-  [ "$final_mode" = "$mode" ] || differences=", mode $want_mode"
-  [ "$final_uid" = "$uid" ] || differences="$differences, owner $want_owner"
-  [ "$final_gid" = "$gid" ] || differences="$differences, group $want_group"
-  differences=${differences#, }
-}
-
-# Some file systems accept a mode or an owner, and ignore it.
-expect_permissions() {
-  [ -z "$final_mode" ] || expect mode "$final_mode"
-  [ -z "$final_uid" ] || expect uid "$final_uid"
-  [ -z "$final_gid" ] || expect gid "$final_gid"
-}
-
 # set_owner FILE. It comes before set_mode, as it clears the set-id bits.
 set_owner() {
   read_entry "$1" || return

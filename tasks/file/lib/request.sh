@@ -52,7 +52,7 @@ check_combination() {
   fi
   [ -z "$wanted" ] || [ -z "$want_ensure" ] || invalid ensure "cannot be given with content or source"
   check_link_request
-  check_edit_request
+  if is_edit; then check_edit_request; else refuse_edit_parameters; fi
   if [ -n "$wanted" ]; then
     case $path in */) invalid path "must name a file, and so cannot end in a slash" ;; esac
   elif [ -z "$link_to" ]; then
@@ -68,6 +68,23 @@ check_combination() {
   [ "$show_diff:$wanted$link_to" != true: ] || warn "The parameter show_diff has no effect unless a file is written."
   # With a slash at its end, a link's name stands for the folder behind it.
   while case $path in ?*/) ;; *) false ;; esac; do path=${path%/}; done
+}
+
+check_link_request() {
+  if [ "$want_ensure" != link ]; then
+    [ -z "$link_to" ] || invalid to "needs ensure=link"
+    return
+  fi
+  [ -n "$link_to" ] || invalid to "is needed with ensure=link"
+  [ -z "$want_mode" ] || invalid mode "cannot be given with ensure=link, as a link has no permissions of its own"
+}
+
+is_edit() { [ -n "$edit_has_line$edit_match$edit_has_block$edit_marker" ]; }
+
+refuse_edit_parameters() {
+  [ -z "$edit_after" ] || invalid after "needs line or block"
+  [ -z "$edit_before" ] || invalid before "needs line or block"
+  [ "$edit_creates" != true ] || invalid create "needs line or block"
 }
 
 find_accounts() {

@@ -8,7 +8,7 @@ check_source_request() {
   case $want_source in
     '') [ -z "$source_sha256" ] || invalid sha256 "is the checksum of source, which is not set" ;;
     http://* | https://*)
-      load volley/download.sh
+      load volley/deadline.sh volley/download.sh
       source_url=$want_source
       expect_url source "$source_url"
       describe_url "$source_url"
