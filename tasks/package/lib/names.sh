@@ -61,6 +61,7 @@ name_source_suggests_another_arch() {
 # Sets name_folded to name_base in lower case, without starting a process.
 name_fold() {
   name_folded=$name_base
+  case $name_base in *[A-Z]*) ;; *) return 0 ;; esac
   for name_pair in Aa Bb Cc Dd Ee Ff Gg Hh Ii Jj Kk Ll Mm Nn Oo Pp Qq Rr Ss Tt Uu Vv Ww Xx Yy Zz; do
     while case $name_folded in *"${name_pair%?}"*) ;; *) false ;; esac; do
       name_folded=${name_folded%%"${name_pair%?}"*}${name_pair#?}${name_folded#*"${name_pair%?}"}

@@ -6,6 +6,9 @@
 
 REBOOT_RPMS='kernel kernel-core kernel-rt kernel-uek glibc systemd dbus dbus-broker linux-firmware microcode_ctl'
 REBOOT_DEBS='linux-image-[0-9]* linux-image-unsigned-[0-9]* libc6 intel-microcode amd64-microcode'
+# These cover the checksum files of REBOOT_DEBS. Each pattern costs a reading of a large folder, so one
+# stands for both libc6 and the kernels.
+REBOOT_DEB_FILES='li[bn][cu][6x]*.md5sums intel-microcode.md5sums amd64-microcode.md5sums'
 # zypper leaves a marker, so these only serve to predict one.
 REBOOT_SUSE_RPMS='kernel-default kernel-default-base kernel-azure kernel-rt glibc systemd'
 
@@ -38,15 +41,20 @@ reboot_pending() {
 # installed package has checksums. This is for a subshell.
 reboot_list_deb_dates() {
   cd /var/lib/dpkg/info || return
-  set --
+  set +f
+  # shellcheck disable=SC2086
+  set -- $REBOOT_DEB_FILES
+  set -f
+  reboot_lists=
   for reboot_pattern in $REBOOT_DEBS; do
-    set +f
-    # shellcheck disable=SC2231
-    for reboot_file in $reboot_pattern.md5sums $reboot_pattern:*.md5sums; do
-      [ ! -e "$reboot_file" ] || set -- "$@" "${reboot_file%.*}.list"
+    for reboot_file; do
+      # shellcheck disable=SC2254
+      case $reboot_file in $reboot_pattern.md5sums | $reboot_pattern:*.md5sums) ;; *) continue ;; esac
+      [ ! -e "$reboot_file" ] || reboot_lists="$reboot_lists ${reboot_file%.*}.list"
     done
   done
-  [ $# = 0 ] || exec stat -c %n=%Y "$@"
+  # shellcheck disable=SC2086
+  [ -z "$reboot_lists" ] || exec stat -c %n=%Y $reboot_lists
 }
 
 # Sets reboot_time to the start of the first process, which in a container is later than the kernel's.
