@@ -26,8 +26,10 @@ _v_count_entries() {
   _v_count=0
   for _v_folder do
     [ -d "$_v_folder" ] && [ ! -h "$_v_folder" ] || return
-    for _v_file in "$_v_folder"/* "$_v_folder"/.*; do
-      case ${_v_file##*/} in . | .. | '*' | '.*') ;; *) _v_count=$((_v_count + 1)) ;; esac
+    set -- "$_v_folder"/*
+    [ "$*" = "$_v_folder/*" ] || _v_count=$((_v_count + $#))
+    for _v_file in "$_v_folder"/.*; do
+      case $_v_file in */. | */.. | */'.*') ;; *) _v_count=$((_v_count + 1)) ;; esac
     done
   done
 }
