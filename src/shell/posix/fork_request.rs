@@ -80,7 +80,8 @@ impl ForkSpec<'_> {
 
         let mut text = Vec::new();
         let mut add = |request: &str, data: &[u8]| {
-            text.extend([format!("{token} {request}\n").as_bytes(), data].concat());
+            text.extend_from_slice(format!("{token} {request}\n").as_bytes());
+            text.extend_from_slice(data);
         };
         if must_recheck {
             add("recheck", b"");

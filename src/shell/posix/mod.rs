@@ -4,6 +4,7 @@
 
 mod container;
 pub mod copy;
+mod file_set;
 mod files;
 mod fork_request;
 mod fork_server;
