@@ -83,6 +83,9 @@ impl Implementation {
                 .extend(Errors::gather(references.into_iter().map(entries))?.into_iter().flatten());
             let mut seen = HashSet::new();
             program.files.retain(|file| seen.insert(file.path.clone()));
+            if module.is_built_in() {
+                program.files.iter_mut().for_each(libraries::remove_comments);
+            }
             Ok(program)
         });
         Ok(Self {

@@ -59,7 +59,8 @@ pub(super) struct ProgramFiles {
     entries: Vec<FileEntry>,
     /// How many of `entries`, from the first on, are the program's own. The rest are this step's.
     own_count: usize,
-    /// Whether later steps of the same program may run from the same folder.
+    /// Whether later steps of the same program may run from the same folder. Nothing in that is
+    /// executable: the program is given to its interpreter, which saves a `chmod`.
     pub is_shared: bool,
 }
 
@@ -84,7 +85,9 @@ impl ProgramFiles {
     pub fn write(&self, script: &mut Script) {
         open_folder(script, &self.folder, self.opening);
         write_inline(script, &self.entries);
-        make_executable(script, &self.entries);
+        if !self.is_shared {
+            make_executable(script, &self.entries);
+        }
     }
 
     /// Finds the folder that the fork server has written the program's own files to, or else has
@@ -97,8 +100,7 @@ impl ProgramFiles {
         });
     }
 
-    /// Does what the fork server has left to do. A shared folder stays the server's, and nothing in
-    /// it is executable: its program is given to its interpreter, which saves a `chmod`.
+    /// Does what the fork server has left to do. A shared folder stays the server's.
     pub fn complete(&self, script: &mut Script) {
         if self.is_shared {
             return;
