@@ -31,22 +31,24 @@ pub const UNSET_HINT: &str = "if it comes from a shell variable, check that the 
 /// The flags for which an empty value means something.
 const MAY_BE_EMPTY: [&str; 3] = ["password", "sudo-password", "filter"];
 
-/// Fails if the line is ambiguous. It must be one that `command` accepts, with the program's name
-/// first.
-pub fn check(command: Command, line: &[OsString]) -> Result<()> {
-    let Ok(root_matches) = keep_every_occurrence(command.clone()).try_get_matches_from(line) else {
+/// Fails if the line is ambiguous. Its verb must come first. A line that `command` does not accept
+/// passes.
+pub fn check(command: &Command, arguments: &[OsString]) -> Result<()> {
+    let mut verb = command;
+    let mut rest = arguments;
+    while let [word, after @ ..] = rest
+        && let Some(inner) = verb.find_subcommand(word)
+    {
+        verb = inner;
+        rest = after;
+    }
+    // A verb by itself lacks what it would inherit from the whole command.
+    let alone = verb.clone().no_binary_name(true).infer_long_args(true).args_override_self(true);
+    let Ok(matches) = keep_every_occurrence(alone).try_get_matches_from(rest) else {
         return Ok(());
     };
-    let mut verb = &command;
-    let mut matches = &root_matches;
-    while let Some((name, inner)) = matches.subcommand()
-        && let Some(inner_verb) = verb.find_subcommand(name)
-    {
-        verb = inner_verb;
-        matches = inner;
-    }
-    let mut given = verb.get_arguments().filter(|flag| is_given(flag, matches));
-    given.try_for_each(|flag| check_flag(flag, verb, matches))
+    let mut given = verb.get_arguments().filter(|flag| is_given(flag, &matches));
+    given.try_for_each(|flag| check_flag(flag, verb, &matches))
 }
 
 /// Changes the definition so that a repeated flag keeps all its values, and no flag overrides
@@ -56,7 +58,7 @@ fn keep_every_occurrence(command: Command) -> Command {
         ArgAction::Set if !flag.is_positional() => flag.action(ArgAction::Append),
         _ => flag.overrides_with(Resettable::Reset),
     };
-    command.mut_args(keep).mut_subcommands(keep_every_occurrence)
+    command.mut_args(keep)
 }
 
 fn is_given(flag: &Arg, matches: &ArgMatches) -> bool {

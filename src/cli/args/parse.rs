@@ -34,17 +34,20 @@ pub struct CommandLine {
 
 /// Parses what the operator has typed, and refuses it if it is ambiguous.
 pub fn parse_strictly(arguments: &[OsString]) -> Result<CommandLine, ParseError> {
-    let line = parse(arguments)?;
+    // The definition takes milliseconds to make or to copy, so that is done only once.
     let command = command();
-    let words = [vec!["volley".into()], verbs_first(&command, arguments)].concat();
-    ambiguity::check(command, &words).map_err(ParseError::Usage)?;
-    Ok(line)
+    let verdict = ambiguity::check(&command, &verbs_first(&command, arguments));
+    let line = parse_by(command, arguments)?;
+    verdict.map(|()| line).map_err(ParseError::Usage)
 }
 
 /// Parses a line in which a later flag may override an earlier one, as a resume's flags do those
 /// that its journal has kept.
 pub fn parse(arguments: &[OsString]) -> Result<CommandLine, ParseError> {
-    let mut command = command();
+    parse_by(command(), arguments)
+}
+
+fn parse_by(mut command: Command, arguments: &[OsString]) -> Result<CommandLine, ParseError> {
     let arguments = verbs_first(&command, arguments);
     let line = std::iter::once(OsString::from("volley")).chain(arguments.iter().cloned());
     let parsed = command.try_get_matches_from_mut(line.clone()).and_then(|matches| {
