@@ -29,7 +29,9 @@ def main() -> int:
     parser.add_argument("--no-ansible", action="store_true", help="leave out the slowest peers")
     parser.add_argument("--no-peers", action="store_true", help="in site, sudo and tiers, leave out pyinfra too")
     parser.add_argument(
-        "--quick", action="store_true", help="run once, shrink site, download and lists, and judge no figure"
+        "--quick",
+        action="store_true",
+        help="run once, shrink site, download, lists, worker-fleet and worker-rollout, and judge no figure",
     )
     parser.add_argument(
         "--baseline", type=os.path.abspath, help="an earlier build, than which Volley may be a seventh slower"

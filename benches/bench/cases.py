@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from . import catalogs, journals, lists, runners, site_plan, three_tier
+from . import catalogs, journals, lists, runners, site_plan, three_tier, workers
 from .context import BASELINE_LIMIT, Bench, Figure
 from .endpoint import Endpoint, Usage, open_endpoint
 from .measure import Trial, compare
@@ -326,9 +326,10 @@ def forget_runs(site: Site) -> None:
 
 
 CASES: dict[str, Callable[[Bench], Iterator[Figure]]] = {
-    case.__name__: case
+    case.__name__.replace("_", "-"): case
     for case in (
         *(one, hundred, steps, keeping, latency, site_plan.site, site_plan.sudo, three_tier.tiers),
         *(winrm, apply, package, upload, tree, download, inventory, lists.lists, fleet, files, output, history),
+        *(workers.worker_trips, workers.worker_fleet, workers.worker_rollout),
     )
 }
