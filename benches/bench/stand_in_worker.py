@@ -1,5 +1,5 @@
 """A worker whose targets are simulated: it speaks Volley's protocol to a real NATS server, and answers
-each action at once. docs/internals/workers.md describes that protocol.
+each action at once. docs/internals/worker-protocol.md describes it.
 
 When a run closes its link, each action that was carried out becomes a line of `TARGET STEP` in the
 file that the command line names. A step is the name of a task, or the first word of a command.

@@ -68,10 +68,10 @@ def through_pool(site: Site, trial: Trial, workers: list[Daemon], environment: d
 
 
 def take_action_count(worker: Daemon) -> int:
-    """Returns how many actions the worker has logged since this was last called."""
+    """Returns how many actions the worker has logged since this was last called. Each line ends in a target."""
     with worker.log.open() as log:
         log.seek(worker.counted_bytes)
-        count = len(re.findall(r": (?:command|task) on ", log.read()))
+        count = len(re.findall(r"(?m) (?:t|far)\d+$", log.read()))
         worker.counted_bytes = log.tell()
     return count
 

@@ -174,6 +174,8 @@ impl Loader<'_> {
             self.events.warn(Warning::from_error("duplicate_target", &error));
             return Ok(());
         }
+        // Most hosts have only one entry.
+        host.entries.reserve_exact(1);
         host.entries.push((group, data));
         host.uri = host.uri.take().or(uri);
         let aliases = match &alias {

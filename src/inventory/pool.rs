@@ -87,10 +87,13 @@ pub(super) fn route(
     let mut own = sent;
     own.insert("load-config".into(), json!(false));
     let mut transport = build(transport_name, own, servers, workstation)?;
-    if let Transport::Ssh(options) = &mut transport
-        && !has_user
-    {
-        options.shell.login.clear();
+    if let Transport::Ssh(options) = &mut transport {
+        // Only the worker's known_hosts are read, and each target would have its own copy of these.
+        options.server.host_keys.user_files = Vec::new();
+        options.server.host_keys.system_files = Vec::new();
+        if !has_user {
+            options.shell.login.clear();
+        }
     }
     Ok((transport, route))
 }

@@ -57,6 +57,8 @@ pub struct History {
 /// Which results a history holds in memory.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Retention {
+    /// No result is held, nor any action that has succeeded in a turn that has ended. What is left is
+    /// enough for each target's status.
     #[default]
     None,
     /// Every result is held, but a success with only the fields that say what it has changed.
@@ -108,6 +110,8 @@ pub struct TurnHistory {
     /// The status of the turn's rollback, if it had one.
     pub rollback: Option<String>,
     pub rollback_error: Option<Json>,
+    /// Whether the turn had actions that the history no longer holds.
+    has_dropped_actions: bool,
 }
 
 /// What became of one action for one target.
@@ -260,10 +264,10 @@ impl TargetHistory {
             self.actions.iter().filter(|((step, _), _)| self.ended_rollout(step).is_none());
         let outcomes =
             self.outcomes.values().map(|it| HistoryStatus::of(it.change, it.error.as_ref()));
-        let waiting = if self.actions.is_empty() {
-            HistoryStatus::Ended(Change::Skipped)
-        } else {
+        let waiting = if self.has_acted() {
             HistoryStatus::Unfinished
+        } else {
+            HistoryStatus::Ended(Change::Skipped)
         };
         let is_waiting = self.is_left_unfinished || !self.pending_steps.is_empty();
         let standings = actions.map(|(_, action)| action.standing).chain(outcomes);
@@ -274,6 +278,25 @@ impl TargetHistory {
     fn ended_rollout(&self, step: &StepPath) -> Option<StepPath> {
         let rollout = step.rollout().map_or_else(|| step.clone(), |(rollout, _)| rollout);
         self.outcomes.contains_key(&rollout).then_some(rollout)
+    }
+
+    fn has_acted(&self) -> bool {
+        !self.actions.is_empty() || self.outcomes.values().any(|turn| turn.has_dropped_actions)
+    }
+
+    /// Drops the successes of a turn that has ended, and returns whether it had any. They cannot
+    /// decide the target's status again: if the rollout acts once more, the target is unfinished until
+    /// the next outcome.
+    fn drop_successes(&mut self, rollout: &StepPath) -> bool {
+        let is_success = |(step, _): &(StepPath, _), action: &mut ActionHistory| {
+            step.is_within(rollout) && matches!(action.standing, HistoryStatus::Ended(_))
+        };
+        let dropped = self.actions.extract_if(.., is_success).count();
+        if self.actions.is_empty() {
+            // A map that has been emptied still has room for eleven actions.
+            self.actions = BTreeMap::new();
+        }
+        dropped > 0
     }
 
     fn has_acted_in(&self, step: &StepPath) -> bool {
@@ -326,7 +349,7 @@ impl History {
     pub fn unfinished_targets(&self) -> Vec<String> {
         let is_any = self.may_have_steps_left();
         let is_unfinished =
-            |row: &TargetHistory| (is_any || row.is_left_unfinished) && !row.actions.is_empty();
+            |row: &TargetHistory| (is_any || row.is_left_unfinished) && row.has_acted();
         self.rows
             .iter()
             .filter(|(_, row)| is_unfinished(row))
@@ -462,14 +485,20 @@ impl History {
             Record::ItemsDone { step, target } => _ = self.row(target).pending_steps.remove(step),
             Record::Restarted { step, target } => self.row(target).restart(step),
             Record::Outcome { step, target, change, error, rollback, rollback_error } => {
+                let drops_successes = self.retention == Retention::None;
                 let row = self.row(target);
                 row.pending_steps.remove(step);
+                row.pending_steps.shrink_to_fit();
+                let has_dropped_actions = (drops_successes && row.drop_successes(step))
+                    || row.outcomes.get(step).is_some_and(|earlier| earlier.has_dropped_actions);
                 let outcome = TurnHistory {
                     change: *change,
                     error: error.clone(),
                     rollback: rollback.clone(),
                     rollback_error: rollback_error.clone(),
+                    has_dropped_actions,
                 };
+                row.outcomes.reserve_exact(1);
                 row.outcomes.insert(step.clone(), outcome);
             }
             Record::Unfinished { targets } => {

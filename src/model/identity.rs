@@ -3,7 +3,7 @@
 
 use sha2::{Digest, Sha256};
 
-use super::{Engine, Json, Route, SshServer, Target, Transport};
+use super::{Engine, Route, SshServer, Target, Transport};
 
 impl Target {
     /// Returns a text that is the same for the same address, whatever the target is called and
@@ -39,7 +39,7 @@ impl Target {
                 }
             },
             Transport::Remote(remote) => {
-                let mut config = Json::from(self.shown_config.clone());
+                let mut config = self.shown_config.unpack();
                 config.sort_all_objects();
                 let name = self.uri.as_deref().unwrap_or("a remote target");
                 let proxy = remote.run_on.machine_identity();

@@ -10,6 +10,7 @@ pub mod field_search;
 mod files;
 mod identity;
 pub mod kind;
+mod packed_json;
 mod receipt;
 mod result;
 pub mod secret;
@@ -33,6 +34,7 @@ pub use error::{Error, RESULT_SET, Result, Warning};
 pub use event::{Batch, Event, Events, LogRecord, RunInfo, StepInfo, Stream};
 pub use files::{Content, FileEntry, SpooledFile};
 pub use kind::ErrorKind;
+pub use packed_json::PackedJson;
 pub use receipt::Receipt;
 pub use result::{
     DerivedField, FACTS_TASK, ResultOrigin, ResultPart, ResultSet, StepValue, StepValues,

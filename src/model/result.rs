@@ -13,8 +13,8 @@ use serde::{Serialize, Serializer};
 use serde_json::json;
 
 use super::{
-    ActionKind, Change, Error, ErrorKind, Hash, Json, JsonMap, PartialHash, Phase, REDACTED,
-    Secret, Status, Stream, Target, Unknown, UnknownFields, UnknownReason, Value,
+    ActionKind, Change, Error, ErrorKind, Hash, Json, JsonMap, PackedJson, PartialHash, Phase,
+    REDACTED, Secret, Status, Stream, Target, Unknown, UnknownFields, UnknownReason, Value,
 };
 
 /// The key under which a task returns a sensitive value.
@@ -102,8 +102,11 @@ pub struct TargetResult {
     pub truncated: bool,
     pub duration: Duration,
     pub origin: ResultOrigin,
-    /// For a rollout or a `for_each`, the results of the actions that it ran for this target.
+    /// For a rollout or a `for_each`, the results of the actions that it ran for this target. A
+    /// rollout's result has them only in the event that reports its turn.
     pub parts: Vec<ResultPart>,
+    /// How the parts that `without_parts` has dropped were counted, if any of them was.
+    pub change_of_dropped_parts: Option<Change>,
 }
 
 impl TargetResult {
@@ -135,6 +138,7 @@ impl TargetResult {
             duration: Duration::ZERO,
             origin: ResultOrigin::Unsent,
             parts: Vec::new(),
+            change_of_dropped_parts: None,
         }
     }
 
@@ -258,9 +262,23 @@ impl TargetResult {
         }
     }
 
-    /// Returns how the result is counted in a summary. A rollout counts as the greatest of its
-    /// parts.
-    pub fn change(&self) -> Change {
+    /// Returns a rollout's result with only what the plan can read of it, in far less memory. Until
+    /// the rollout ends, there is one of these for every target.
+    pub fn without_parts(&self) -> Self {
+        let mut result = self.clone();
+        result.change_of_dropped_parts = self.change_of_parts();
+        result.parts = Vec::new();
+        // A map that is collected has no spare capacity, and one that is cloned may have.
+        result.value = result.value.into_iter().collect();
+        if let Some(DerivedField::Steps(steps)) = &mut result.derived {
+            steps.values_mut().for_each(StepValue::pack);
+            steps.shrink_to_fit();
+        }
+        result
+    }
+
+    /// Returns the greatest change of the parts that were carried out.
+    fn change_of_parts(&self) -> Option<Change> {
         // A rollout can succeed although one of its parts failed, if the failure was caught.
         let parts =
             self.parts.iter().map(|part| match (part.result.change(), part.result.changed()) {
@@ -269,11 +287,17 @@ impl TargetResult {
                 (Change::Failed, _) => Change::NotReported,
                 (change, _) => change,
             });
+        parts.filter(|it| *it <= Change::Changed).max().or(self.change_of_dropped_parts)
+    }
+
+    /// Returns how the result is counted in a summary. A rollout counts as the greatest of its
+    /// parts.
+    pub fn change(&self) -> Change {
         match (self.status, self.changed()) {
             (Status::Failure, _) => Change::Failed,
             (Status::Skipped, _) => Change::Skipped,
             _ if self.origin == ResultOrigin::Untried => Change::Untried,
-            _ if let Some(greatest) = parts.filter(|it| *it <= Change::Changed).max() => greatest,
+            _ if let Some(greatest) = self.change_of_parts() => greatest,
             (_, Some(true)) if self.noop => Change::Predicted,
             (_, Some(true)) => Change::Changed,
             (_, Some(false)) => Change::Unchanged,
@@ -499,6 +523,8 @@ pub enum StepValue {
     Fields(Arc<TargetResult>),
     /// The step computed its value in some other way.
     Other(Value),
+    /// The fields of an action's result, once the turn has ended.
+    Packed(PackedJson),
 }
 
 impl StepValue {
@@ -507,8 +533,20 @@ impl StepValue {
         let value = |step: &Self| match step {
             Self::Fields(result) => result.fields(),
             Self::Other(value) => value.clone(),
+            Self::Packed(json) => json.unpack().into(),
         };
         Value::Hash(steps.iter().map(|(name, step)| (name.clone(), value(step))).collect())
+    }
+
+    /// Lets go of a small result. That suits only a derived field, which is read as plain JSON. A long
+    /// output stays where it is, since its JSON would hold it twice.
+    fn pack(&mut self) {
+        if let Self::Fields(result) = self {
+            let packed = PackedJson::new(result.fields().to_json());
+            if packed.is_text() {
+                *self = Self::Packed(packed);
+            }
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use indexmap::IndexMap;
 
 use super::{
-    ContainerOptions, Error, Json, JsonMap, Result, Secret, SshOptions, Unknown, Value,
+    ContainerOptions, Error, Json, JsonMap, PackedJson, Result, Secret, SshOptions, Unknown, Value,
     Workstation, kind,
 };
 
@@ -28,7 +28,7 @@ pub struct Target {
     /// without anybody's ssh_config.
     pub pool: Option<Box<PoolRoute>>,
     /// The transport's name and options as `inventory show` prints them, without secrets.
-    pub shown_config: JsonMap,
+    pub shown_config: PackedJson,
     pub vars: JsonMap,
     pub facts: JsonMap,
     /// The vars and facts whose value could not be worked out, each with the unknown that plans get
@@ -170,7 +170,7 @@ impl Target {
             host: None,
             transport,
             pool: None,
-            shown_config: JsonMap::new(),
+            shown_config: PackedJson::new(JsonMap::new().into()),
             vars: JsonMap::new(),
             facts: JsonMap::new(),
             unreadable: Vec::new(),

@@ -172,17 +172,21 @@ impl World {
 
     /// Checks that every result which an attempt reports has really happened.
     pub fn check_event(&mut self, event: &Event) {
+        if let Event::TargetFinished { result, .. } = event
+            && result.action == ActionKind::Rollout
+        {
+            let owner = &result.target.name;
+            result.parts.iter().for_each(|it| self.check_result(&it.label, owner, &it.result));
+            self.check_turn(result);
+        }
         let Event::StepFinished { step, results, .. } = event else { return };
         if step.turn.is_some() {
             // The rollout's own result holds those of its inner steps.
             return;
         }
-        for result in results.results() {
+        for result in results.results().iter().filter(|it| it.action != ActionKind::Rollout) {
             let owner = &result.target.name;
-            if result.action == ActionKind::Rollout {
-                result.parts.iter().for_each(|it| self.check_result(&it.label, owner, &it.result));
-                self.check_turn(result);
-            } else if result.value.contains_key("items") {
+            if result.value.contains_key("items") {
                 result
                     .items()
                     .iter()

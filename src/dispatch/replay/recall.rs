@@ -109,6 +109,10 @@ impl Dispatcher {
         offline_dispatcher(setup, ResumeState::default(), Preparation::Trial)
     }
 
+    pub(in crate::dispatch) fn is_trial(&self) -> bool {
+        matches!(self.replay.borrow().preparation, Some(Preparation::Trial))
+    }
+
     pub(in crate::dispatch) fn is_recalling(&self) -> bool {
         matches!(self.replay.borrow().preparation, Some(Preparation::Recall(_)))
     }

@@ -346,7 +346,7 @@ impl<'a> RunningRollout<'a> {
         self.dispatcher.recorded.borrow().actions_within(self.path, target).next().is_some()
     }
 
-    /// Counts, records and reports how a turn has ended, and returns its result.
+    /// Counts, records and reports how a turn has ended, and returns what is kept of its result.
     fn finish_turn(&self, outcome: TargetOutcome) -> Arc<TargetResult> {
         if outcome.result.status == Status::Failure {
             self.count_failure(&outcome);
@@ -354,7 +354,12 @@ impl<'a> RunningRollout<'a> {
         self.record_outcome(&outcome);
         let result = Arc::new(outcome.result);
         self.reporter.target_finished(&result);
-        result
+        // A trial emits no events, and is read from the parts.
+        if result.action == ActionKind::Rollout && !self.dispatcher.is_trial() {
+            Arc::new(result.without_parts())
+        } else {
+            result
+        }
     }
 
     /// Halts the rollout if the failure exceeds the budget, or is of a kind that no budget covers.

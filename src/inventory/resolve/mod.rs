@@ -15,8 +15,8 @@ use super::plugins::References;
 use super::ssh::SshResolver;
 use super::{pool, select, sensitive, transport};
 use crate::model::{
-    Engine, Error, Events, Json, JsonMap, PoolRoute, REDACTED, RemoteOptions, Result, Span, Target,
-    Transport, Unknown, Workstation, kind, redact_credentials,
+    Engine, Error, Events, Json, JsonMap, PackedJson, PoolRoute, REDACTED, RemoteOptions, Result,
+    Span, Target, Transport, Unknown, Workstation, kind, redact_credentials,
 };
 use crate::project::Project;
 use crate::yaml::Node;
@@ -105,6 +105,9 @@ impl Resolver {
             sensitive.extend(value.map(|value| (vec![member.into()], value)));
         }
         redact_credentials(&mut shown);
+        let mut shown_config =
+            JsonMap::from_iter([("transport".into(), name.as_str().into()), (name, shown)]);
+        shown_config.extend(pool.as_ref().map(|pool| ("pool".into(), pool.name.as_str().into())));
         let host = &index.hosts[id];
         let unreadable = unreadable_vars
             .into_iter()
@@ -119,10 +122,7 @@ impl Resolver {
             host: options.get("host").and_then(Node::as_str).map(str::to_owned),
             transport,
             pool,
-            shown_config: JsonMap::from_iter([
-                ("transport".into(), name.as_str().into()),
-                (name, shown),
-            ]),
+            shown_config: PackedJson::new(shown_config.into()),
             vars,
             facts,
             unreadable: unreadable.collect(),
@@ -130,9 +130,6 @@ impl Resolver {
             features,
             plugin_hooks: plugin_hooks.to_json_map(),
         };
-        let shown_pool =
-            target.pool.as_ref().map(|pool| ("pool".into(), pool.name.as_str().into()));
-        target.shown_config.extend(shown_pool);
         host.edits.apply(&mut target);
         self.events.secrets().learn_target(&target);
         let target = Arc::new(target);

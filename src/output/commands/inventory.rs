@@ -125,7 +125,7 @@ impl TargetListing {
             "name": target.name,
             "uri": target.uri,
             "alias": target.aliases,
-            "config": target.shown_config,
+            "config": target.shown_config.unpack(),
             "vars": target.vars,
             "features": target.features,
             "facts": target.facts,
