@@ -104,7 +104,7 @@ class Session:
 
     def obey(self, message: Any, body: bytes) -> None:
         match message:
-            case {"release": _} | {"hello": _} | {"start_file": _} | "file_piece":
+            case {"release": _} | {"hello": _} | {"start_file": _} | "file_piece" | "interrupt":
                 pass
             case {"start": {"call": call, "operation": {"act": act}}}:
                 self.waiting[call] = act["target"]["name"], json.loads(self.held[act["request"]])

@@ -142,7 +142,7 @@ impl Inventory {
         };
         index.confirm(id);
         index.add_member(id, ALL);
-        index.hosts[id].edits.config = self.checked(config)?;
+        Arc::make_mut(&mut index.hosts[id].edits).config = self.checked(config)?;
         self.resolver.target(&mut index, id)
     }
 
@@ -151,7 +151,7 @@ impl Inventory {
         let mut index = self.index();
         let id = index.refer(&target.name, None)?;
         index.look_ups.clear();
-        let edits = &mut index.hosts[id].edits;
+        let edits = Arc::make_mut(&mut index.hosts[id].edits);
         match edit {
             Edit::Var(name, value) => {
                 edits.vars.insert(name, value);

@@ -1,6 +1,6 @@
 //! Groups and targets by name. Group names, target names and aliases share one namespace.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use indexmap::{IndexMap, IndexSet};
 
@@ -17,6 +17,7 @@ use crate::yaml::Node;
 /// The id of the group `all`, which is the top level of the file.
 pub const ALL: usize = 0;
 const MAX_TARGETS: usize = 500_000;
+static NO_EDITS: LazyLock<Arc<Edits>> = LazyLock::new(Arc::default);
 
 /// The structure of the inventory. A group's or a host's id is its position in `groups` or `hosts`.
 #[derive(Clone, Default)]
@@ -80,7 +81,8 @@ pub struct Host {
     pub tentative: bool,
     /// The error for selecting the host, if its definitions disagree on how it is reached.
     pub conflict: Option<Error>,
-    pub edits: Edits,
+    /// The hosts that no plan has edited share one of these.
+    pub edits: Arc<Edits>,
     /// The resolved target, which is cached until a plan edits it.
     pub resolved: Option<Arc<Target>>,
 }
@@ -168,7 +170,7 @@ impl Index {
         let id = self.hosts.len();
         check_count(id + 1)?;
         self.claim(&name, NameRef::Host(id))?;
-        self.hosts.push(Host { name, ..Host::default() });
+        self.hosts.push(Host { name, edits: NO_EDITS.clone(), ..Host::default() });
         Ok(id)
     }
 

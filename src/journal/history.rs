@@ -583,3 +583,62 @@ impl History {
         action
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn dropping_a_turns_successes_changes_no_status() {
+        let rollout = |step: &str| {
+            let targets = ["web"];
+            json!({"type": "step", "step": step, "label": "", "targets": targets, "batches": [1]})
+        };
+        let key = |step: &str| json!({"step": step, "target": "web"});
+        let intent =
+            |step| json!({"type": "intent", "key": key(step), "label": "", "arguments": ""});
+        let result = |step, value: Json| {
+            let result = json!({
+                "action": "task", "change": "changed", "value": value,
+                "sent": true, "noop": false, "truncated": false, "milliseconds": 0,
+            });
+            json!({"type": "result", "key": key(step), "label": "", "arguments": "", "result": result})
+        };
+        let outcome = |step: &str, error: Json| {
+            json!({
+                "type": "outcome", "step": step, "target": "web", "change": "changed", "error": error,
+            })
+        };
+        let restart = |step: &str| json!({"type": "afresh", "step": step, "target": "web"});
+        let error = json!({"kind": "a/b"});
+        let records = [
+            rollout("1"),
+            result("1/steps/1", json!({})),
+            outcome("1", Json::Null),
+            json!({"type": "unfinished", "targets": ["web"]}),
+            outcome("1", Json::Null),
+            restart("1"),
+            result("1/steps/1", json!({})),
+            result("1/steps/2", json!({"_error": error})),
+            outcome("1", error),
+            intent("1/steps/3"),
+            result("1/steps/3", json!({})),
+            result("1/steps/2", json!({})),
+            outcome("1", Json::Null),
+            rollout("2"),
+            restart("2"),
+        ];
+        let mut live = History::default();
+        let mut whole = History { retention: Retention::All, ..History::default() };
+        for record in records {
+            let parsed = serde_json::from_value(record.clone()).unwrap();
+            live.apply(0, &parsed);
+            whole.apply(0, &parsed);
+            assert_eq!(live.counts(), whole.counts(), "{record}");
+            assert_eq!(live.unfinished_targets(), whole.unfinished_targets(), "{record}");
+        }
+        assert!(live.rows["web"].actions.is_empty() && !whole.rows["web"].actions.is_empty());
+    }
+}
