@@ -57,6 +57,8 @@ pub struct History {
 /// Which results a history holds in memory.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Retention {
+    /// No result is held, nor any action that has succeeded in a turn that has ended. What is left is
+    /// enough for each target's status.
     #[default]
     None,
     /// Every result is held, but a success with only the fields that say what it has changed.
@@ -108,6 +110,8 @@ pub struct TurnHistory {
     /// The status of the turn's rollback, if it had one.
     pub rollback: Option<String>,
     pub rollback_error: Option<Json>,
+    /// Whether the turn had actions that the history no longer holds.
+    has_dropped_actions: bool,
 }
 
 /// What became of one action for one target.
@@ -260,10 +264,10 @@ impl TargetHistory {
             self.actions.iter().filter(|((step, _), _)| self.ended_rollout(step).is_none());
         let outcomes =
             self.outcomes.values().map(|it| HistoryStatus::of(it.change, it.error.as_ref()));
-        let waiting = if self.actions.is_empty() {
-            HistoryStatus::Ended(Change::Skipped)
-        } else {
+        let waiting = if self.has_acted() {
             HistoryStatus::Unfinished
+        } else {
+            HistoryStatus::Ended(Change::Skipped)
         };
         let is_waiting = self.is_left_unfinished || !self.pending_steps.is_empty();
         let standings = actions.map(|(_, action)| action.standing).chain(outcomes);
@@ -274,6 +278,25 @@ impl TargetHistory {
     fn ended_rollout(&self, step: &StepPath) -> Option<StepPath> {
         let rollout = step.rollout().map_or_else(|| step.clone(), |(rollout, _)| rollout);
         self.outcomes.contains_key(&rollout).then_some(rollout)
+    }
+
+    fn has_acted(&self) -> bool {
+        !self.actions.is_empty() || self.outcomes.values().any(|turn| turn.has_dropped_actions)
+    }
+
+    /// Drops the successes of a turn that has ended, and returns whether it had any. They cannot
+    /// decide the target's status again: if the rollout acts once more, the target is unfinished until
+    /// the next outcome.
+    fn drop_successes(&mut self, rollout: &StepPath) -> bool {
+        let is_success = |(step, _): &(StepPath, _), action: &mut ActionHistory| {
+            step.is_within(rollout) && matches!(action.standing, HistoryStatus::Ended(_))
+        };
+        let dropped = self.actions.extract_if(.., is_success).count();
+        if self.actions.is_empty() {
+            // A map that has been emptied still has room for eleven actions.
+            self.actions = BTreeMap::new();
+        }
+        dropped > 0
     }
 
     fn has_acted_in(&self, step: &StepPath) -> bool {
@@ -326,7 +349,7 @@ impl History {
     pub fn unfinished_targets(&self) -> Vec<String> {
         let is_any = self.may_have_steps_left();
         let is_unfinished =
-            |row: &TargetHistory| (is_any || row.is_left_unfinished) && !row.actions.is_empty();
+            |row: &TargetHistory| (is_any || row.is_left_unfinished) && row.has_acted();
         self.rows
             .iter()
             .filter(|(_, row)| is_unfinished(row))
@@ -462,14 +485,20 @@ impl History {
             Record::ItemsDone { step, target } => _ = self.row(target).pending_steps.remove(step),
             Record::Restarted { step, target } => self.row(target).restart(step),
             Record::Outcome { step, target, change, error, rollback, rollback_error } => {
+                let drops_successes = self.retention == Retention::None;
                 let row = self.row(target);
                 row.pending_steps.remove(step);
+                row.pending_steps.shrink_to_fit();
+                let has_dropped_actions = (drops_successes && row.drop_successes(step))
+                    || row.outcomes.get(step).is_some_and(|earlier| earlier.has_dropped_actions);
                 let outcome = TurnHistory {
                     change: *change,
                     error: error.clone(),
                     rollback: rollback.clone(),
                     rollback_error: rollback_error.clone(),
+                    has_dropped_actions,
                 };
+                row.outcomes.reserve_exact(1);
                 row.outcomes.insert(step.clone(), outcome);
             }
             Record::Unfinished { targets } => {
@@ -552,5 +581,64 @@ impl History {
             row.actions.entry((key.step.clone(), key.delegate.clone())).or_insert_with(new);
         label.clone_into(&mut action.label);
         action
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn dropping_a_turns_successes_changes_no_status() {
+        let rollout = |step: &str| {
+            let targets = ["web"];
+            json!({"type": "step", "step": step, "label": "", "targets": targets, "batches": [1]})
+        };
+        let key = |step: &str| json!({"step": step, "target": "web"});
+        let intent =
+            |step| json!({"type": "intent", "key": key(step), "label": "", "arguments": ""});
+        let result = |step, value: Json| {
+            let result = json!({
+                "action": "task", "change": "changed", "value": value,
+                "sent": true, "noop": false, "truncated": false, "milliseconds": 0,
+            });
+            json!({"type": "result", "key": key(step), "label": "", "arguments": "", "result": result})
+        };
+        let outcome = |step: &str, error: Json| {
+            json!({
+                "type": "outcome", "step": step, "target": "web", "change": "changed", "error": error,
+            })
+        };
+        let restart = |step: &str| json!({"type": "afresh", "step": step, "target": "web"});
+        let error = json!({"kind": "a/b"});
+        let records = [
+            rollout("1"),
+            result("1/steps/1", json!({})),
+            outcome("1", Json::Null),
+            json!({"type": "unfinished", "targets": ["web"]}),
+            outcome("1", Json::Null),
+            restart("1"),
+            result("1/steps/1", json!({})),
+            result("1/steps/2", json!({"_error": error})),
+            outcome("1", error),
+            intent("1/steps/3"),
+            result("1/steps/3", json!({})),
+            result("1/steps/2", json!({})),
+            outcome("1", Json::Null),
+            rollout("2"),
+            restart("2"),
+        ];
+        let mut live = History::default();
+        let mut whole = History { retention: Retention::All, ..History::default() };
+        for record in records {
+            let parsed = serde_json::from_value(record.clone()).unwrap();
+            live.apply(0, &parsed);
+            whole.apply(0, &parsed);
+            assert_eq!(live.counts(), whole.counts(), "{record}");
+            assert_eq!(live.unfinished_targets(), whole.unfinished_targets(), "{record}");
+        }
+        assert!(live.rows["web"].actions.is_empty() && !whole.rows["web"].actions.is_empty());
     }
 }
