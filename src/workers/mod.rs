@@ -6,11 +6,11 @@
 
 pub mod bus;
 mod controller;
-mod link;
+pub mod link;
 mod list;
 mod nats;
-mod packet;
-mod protocol;
+pub mod packet;
+pub mod protocol;
 mod server_settings;
 mod worker;
 

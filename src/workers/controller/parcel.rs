@@ -12,7 +12,7 @@ use tokio::sync::OnceCell;
 
 use crate::exec::{Action, Request, content_sha256, unreadable};
 use crate::model::secret::{Scope, SecretKind, Secrets};
-use crate::model::{Content, Error, FileEntry, Result, Target, kind};
+use crate::model::{Content, Dialect, Error, FileEntry, Result, Target, kind};
 use crate::task::{PortableProgram, PortableTask, Task};
 use crate::workers::lock;
 use crate::workers::protocol::{
@@ -77,26 +77,39 @@ impl Parcels {
             let choice =
                 task.implementations.iter().take_while(|it| !std::ptr::eq(*it, chosen)).count();
             let pack = move |task: &Task| pack_task(task, choice);
-            task_parcels.push(self.get_or_pack(task, vec![choice], pack).await?);
+            let is_slow =
+                || chosen.program.as_ref().is_ok_and(|it| is_any_on_disk(&it.files(Dialect::Posix)));
+            task_parcels.push(self.get_or_pack(task, vec![choice], is_slow, pack).await?);
             choices.push(choice);
         }
         let pack = move |request: &Request| pack_request(request, &task_parcels, &secrets);
-        self.get_or_pack(request, choices, pack).await
+        let is_slow = || match &request.action {
+            Action::Upload { files, .. } => is_any_on_disk(files),
+            action => matches!(action, Action::Script(_) | Action::Copy(_) | Action::Apply(_)),
+        };
+        self.get_or_pack(request, choices, is_slow, pack).await
     }
 
+    /// Packing reads each file on disk, for its hash, so what `is_slow` gets a thread of its own. The
+    /// rest is packed here, which the simulator needs to replay a seed.
     async fn get_or_pack<T: Any + Send + Sync>(
         &self,
         value: &Arc<T>,
         choices: Vec<usize>,
+        is_slow: impl FnOnce() -> bool,
         pack: impl FnOnce(&T) -> Result<Parcel> + Send + 'static,
     ) -> Result<Arc<Parcel>> {
         let slot = lock(&self.0).slot(value, choices);
         let value = value.clone();
-        // Packing reads each file on disk, for its hash.
-        let pack = async || match tokio::task::spawn_blocking(move || pack(&value)).await {
-            Ok(parcel) => parcel.map(Arc::new),
-            Err(_) => {
-                Err(Error::new(kind::GENERIC, "the action could not be described for a worker"))
+        let pack = async || {
+            if !is_slow() {
+                return pack(&value).map(Arc::new);
+            }
+            match tokio::task::spawn_blocking(move || pack(&value)).await {
+                Ok(parcel) => parcel.map(Arc::new),
+                Err(_) => {
+                    Err(Error::new(kind::GENERIC, "the action could not be described for a worker"))
+                }
             }
         };
         slot.get_or_init(pack).await.clone()
@@ -113,6 +126,10 @@ impl Cache {
         let entry = self.entries.entry((Arc::as_ptr(value).addr(), choices));
         entry.or_insert_with(|| (weak, Slot::default())).1.clone()
     }
+}
+
+fn is_any_on_disk(files: &[FileEntry]) -> bool {
+    files.iter().any(|file| matches!(file.content, Content::OnDisk { .. }))
 }
 
 fn pack_task(task: &Task, choice: usize) -> Result<Parcel> {

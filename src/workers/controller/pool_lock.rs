@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
-use tokio::sync::{oneshot, watch};
+use tokio::sync::{Mutex, oneshot, watch};
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::pools::Pools;
 use super::worker_link::Call;
@@ -43,7 +43,8 @@ struct Claim {
 
 /// The handle of the task that follows a lock.
 struct PoolLock {
-    status: watch::Receiver<Status>,
+    /// Those who wait for a report queue here, since the channel would wake them in a random order.
+    status: Mutex<watch::Receiver<Status>>,
     release: oneshot::Sender<()>,
     task: JoinSet<()>,
 }
@@ -74,7 +75,7 @@ pub async fn lock(
     let (release, released) = oneshot::channel();
     let mut task = JoinSet::new();
     task.spawn(claim.keep(call, status_sender, released));
-    Ok(LockAttempt::Acquired(Box::new(PoolLock { status, release, task })))
+    Ok(LockAttempt::Acquired(Box::new(PoolLock { status: status.into(), release, task })))
 }
 
 impl Claim {
@@ -141,13 +142,14 @@ impl Claim {
 
 impl HeldLock for PoolLock {
     fn confirm(&self) -> LocalBoxFuture<'_, Result<Option<String>>> {
-        let mut status = self.status.clone();
         let is_settled = |status: &Status| match status {
             Status::Held(reported_at) => reported_at.elapsed() < MAX_REPORT_AGE,
             Status::Gone(_) => true,
         };
         Box::pin(async move {
-            drop(timeout(ANSWER_TIMEOUT, status.wait_for(is_settled)).await);
+            let deadline = Instant::now() + ANSWER_TIMEOUT;
+            let mut status = self.status.lock().await;
+            drop(timeout_at(deadline, status.wait_for(is_settled)).await);
             match status.borrow().clone() {
                 Status::Gone(other_holder) => other_holder.map(Some),
                 held if is_settled(&held) => Ok(None),

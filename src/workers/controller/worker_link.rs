@@ -1,6 +1,6 @@
 //! A run's session with one worker: the calls that are open on it, and what it has been sent.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
@@ -44,7 +44,8 @@ pub struct WorkerLink {
 /// The open calls, and what the worker holds in memory.
 #[derive(Default)]
 struct State {
-    calls: HashMap<CallId, OpenCall>,
+    /// These end in a fixed order with the link, which the simulator needs to replay a seed.
+    calls: BTreeMap<CallId, OpenCall>,
     next_call: CallId,
     held: HashSet<Digest>,
     held_size: usize,
