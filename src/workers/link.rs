@@ -23,9 +23,12 @@ pub const MAX_SILENCE: Duration = LEASE.saturating_add(Duration::from_secs(2));
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
 /// How long an end that is closing waits for its last frames to be acknowledged.
 const LINGER: Duration = Duration::from_secs(3);
-/// The bounds on how much may be on its way. Between them it is what has arrived in a second, so
-/// heartbeats never wait much longer than that behind data, however slow the network is.
-const MIN_WINDOW: usize = 32 << 10;
+/// How much may be on its way, on top of what has lately arrived in a second.
+const BASE_WINDOW: usize = 32 << 10;
+/// The window shrinks while data takes longer than this many microseconds to be acknowledged, since
+/// heartbeats wait behind it, and must be back within the lease.
+const MAX_ROUND_TRIP: u64 = 1_500_000;
+const MIN_WINDOW: usize = 2 << 10;
 const MAX_WINDOW: usize = 4 << 20;
 const QUEUE_LENGTH: usize = 1024;
 /// A frame starts with the sizes of its message and of its body, in four bytes each.
@@ -102,6 +105,8 @@ struct Pump {
     checkpoint: Option<(u64, u64)>,
     /// How many bytes were acknowledged since the last heartbeat, and in the interval before.
     throughput: [usize; 2],
+    /// The largest window that the latest round trip allows.
+    window_limit: usize,
     received: u64,
     owes_segment: bool,
     deadline: Instant,
@@ -141,6 +146,7 @@ pub fn open(spec: LinkSpec, publisher: Publisher) -> (LinkInbox, LinkSender, Lin
         in_flight: 0,
         checkpoint: None,
         throughput: [0; 2],
+        window_limit: MAX_WINDOW,
         received: 0,
         owes_segment: false,
         closing_deadline: None,
@@ -298,6 +304,7 @@ impl Pump {
     fn take_acknowledgement(&mut self, segment: Segment) {
         let arrived = segment.received.saturating_sub(self.acknowledged);
         let arrived = arrived.min(self.unacknowledged.len() as u64) as usize;
+        let window = self.window() as u64;
         if arrived > 0 {
             self.unacknowledged.advance(arrived);
             self.acknowledged += arrived as u64;
@@ -309,13 +316,22 @@ impl Pump {
             let is_missing = self.acknowledged < offset;
             if is_missing && segment.echo > time {
                 self.in_flight = 0;
+            } else if !is_missing {
+                let round_trip = self.spec.clock.now() - time;
+                let limit = window * MAX_ROUND_TRIP / round_trip.max(1);
+                self.window_limit = limit.clamp(MIN_WINDOW as u64, MAX_WINDOW as u64) as usize;
             }
             self.checkpoint.take_if(|_| !is_missing || segment.echo > time);
         }
     }
 
+    /// Returns how much may be on its way.
+    fn window(&self) -> usize {
+        (BASE_WINDOW + self.throughput[0].max(self.throughput[1])).min(self.window_limit)
+    }
+
     fn transmit(&mut self) {
-        let window = (MIN_WINDOW + self.throughput[0].max(self.throughput[1])).min(MAX_WINDOW);
+        let window = self.window();
         let max_length = self.publisher.max_packet_size().saturating_sub(MAX_HEADER_SIZE).max(1);
         let end = self.unacknowledged.len().min(window).min(max_length * QUEUE_LENGTH / 2);
         while self.in_flight < end {
