@@ -4,12 +4,12 @@ use std::collections::HashSet;
 
 use indexmap::IndexSet;
 
-use crate::model::{ResultSet, StepPath, TargetResult};
+use crate::model::{ResultSet, Status, StepPath, TargetResult};
 
 /// What a pass has done so far, as far as that decides how its attempt ends.
 #[derive(Default)]
 pub(super) struct PassProgress {
-    /// The targets for which an action has been sent.
+    /// The targets for which an action has been sent, or has been found done.
     touched_targets: IndexSet<String>,
     steps_not_run: Vec<StepNotRun>,
     /// The results of the rollouts that had failures within their budgets, and of the steps whose
@@ -43,7 +43,8 @@ impl PassProgress {
     pub fn add_result(&mut self, owner: &str, result: &TargetResult) {
         self.has_changed |= result.made_a_change()
             || result.field("changed").is_some_and(|it| it.as_unknown().is_some());
-        if result.was_sent() && !result.noop && !self.touched_targets.contains(owner) {
+        let has_begun = result.was_sent() || result.status == Status::Success;
+        if has_begun && !result.noop && !self.touched_targets.contains(owner) {
             self.touched_targets.insert(owner.to_owned());
         }
     }

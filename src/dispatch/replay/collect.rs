@@ -75,6 +75,7 @@ pub(super) async fn collect(target_action: &TargetAction<'_>) {
             }
             let result = resolver.earlier_effects().merge(target_action, result);
             target_action.record_result(&result, Some(recorded));
+            dispatcher.progress.borrow_mut().add_result(&key.target, &result);
             target_action.release_outcome(&result, outstanding.receipt);
             Collected::Result(Rc::new(result))
         }
