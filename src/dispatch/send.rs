@@ -219,7 +219,20 @@ impl<'a> Sender<'a> {
     }
 
     /// Sends the action, and sends it again for as long as it is known not to have started.
-    pub async fn send_until_started(&self, mut since: Instant) -> TryOutcome {
+    pub async fn send_until_started(&self, since: Instant) -> TryOutcome {
+        let mut upload_in_doubt = None;
+        let outcome = self.send_repeatedly(since, &mut upload_in_doubt).await;
+        let did_nothing = !outcome.result.was_sent() || had_no_effect(&outcome.result);
+        upload_in_doubt.filter(|_| did_nothing).map_or(outcome, TryOutcome::from)
+    }
+
+    /// Returns the outcome of the last sending. If an earlier one was an upload that may be in
+    /// place, its result is left in `upload_in_doubt`.
+    async fn send_repeatedly(
+        &self,
+        mut since: Instant,
+        upload_in_doubt: &mut Option<TargetResult>,
+    ) -> TryOutcome {
         let target_action = self.target_action;
         let TargetAction { dispatcher, step, target, .. } = *target_action;
         let mut can_keep_outcome = true;
@@ -251,6 +264,14 @@ impl<'a> Sender<'a> {
                 }
                 (Delivery::Finished(result), _) if may_send_again && had_no_effect(&result) => {
                     dispatcher.sleep(step.turn, RECONNECT_PAUSE).await;
+                    if result.action == ActionKind::Upload
+                        && result.failed_with(&[kind::OUTCOME_UNKNOWN])
+                    {
+                        // The journal must not say that this one has had no effect.
+                        *upload_in_doubt = Some(result);
+                        since = Instant::now();
+                        continue;
+                    }
                 }
                 (Delivery::Finished(result), Some(receipt)) => {
                     return TryOutcome { result, on_target: OutcomeOnTarget::Collected(receipt) };
@@ -360,8 +381,11 @@ impl<'a> Sender<'a> {
         fallback: TargetResult,
     ) -> Option<TryOutcome> {
         let interrupt = &self.dispatcher.context().interrupt;
+        // To notice that a worker is lost may have taken all of the action's time.
+        let is_in_pool = self.target_action.target.pool_name().is_some();
+        let least_time = if is_in_pool { MIN_COLLECT_TIMEOUT } else { Duration::ZERO };
         let new_deadline = || {
-            let time_left = self.time_left(&outstanding).unwrap_or(Duration::MAX);
+            let time_left = self.time_left(&outstanding).unwrap_or(Duration::MAX).max(least_time);
             Instant::now() + self.reconnect_timeout().min(time_left)
         };
         let mut deadline = new_deadline();

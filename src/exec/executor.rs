@@ -62,6 +62,12 @@ pub trait Executor {
         None
     }
 
+    /// Returns for how much longer an action on this target may go on that an earlier process has
+    /// sent without a receipt. A direct connection ends with its process, but a worker's does not.
+    fn wait_for_earlier_process(&self, _: &Target) -> Duration {
+        Duration::ZERO
+    }
+
     /// Says that the journal holds, on the disk, the outcome that is kept under this receipt. The
     /// target may then forget it. This waits for nothing.
     fn release(&self, target: &Arc<Target>, receipt: &Receipt);

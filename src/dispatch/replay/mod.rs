@@ -52,6 +52,8 @@ pub(super) struct ReplayState {
     uncollected: Vec<collect::UncollectedAction>,
     /// What came of each request for an outcome in this attempt.
     pub collected: HashMap<ActionKey, collect::Collected>,
+    /// Whether the operator has been told that the pass waits for the last attempt's workers.
+    has_announced_wait: bool,
     pub refreshes: refresh::Refreshes,
     /// What the pass is for, if it only prepares a rollback.
     preparation: Option<recall::Preparation>,

@@ -16,7 +16,7 @@ use crate::dispatch::send::OutstandingTry;
 use crate::dispatch::{Dispatcher, Mode, RolloutTarget, conditions};
 use crate::journal::{ActionKey, PhaseProgress, RecordedAction, StoredResult};
 use crate::model::{
-    ActionKind, Error, Json, JsonMap, ResultOrigin, TargetResult, UnknownReason, Value, kind,
+    ActionKind, Error, Event, Json, JsonMap, ResultOrigin, TargetResult, UnknownReason, Value, kind,
 };
 
 /// What is left to do for an action once the journal has been consulted.
@@ -47,6 +47,9 @@ pub async fn resolve(target_action: &TargetAction<'_>) -> Resolution {
         return Resolution::Send(EarlierTries::default());
     };
     dispatcher.replay.borrow_mut().visited.insert(key.clone());
+    if resolver.recorded.is_in_doubt && resolver.recorded.kept.is_none() {
+        outlast_earlier_try(target_action).await;
+    }
     let mut decision = decide(resolver.facts());
     if decision == ReplayDecision::Collect && dispatcher.mode() == Mode::Real {
         Box::pin(collect(target_action)).await;
@@ -61,6 +64,22 @@ pub async fn resolve(target_action: &TargetAction<'_>) -> Resolution {
         return target_action.skipped().into();
     }
     resolver.apply(decision)
+}
+
+/// Waits until no worker can still carry out an earlier try that has no receipt. Otherwise an old
+/// upload could land on top of a new one.
+async fn outlast_earlier_try(target_action: &TargetAction<'_>) {
+    let TargetAction { dispatcher, step, target, .. } = *target_action;
+    let wait = dispatcher.executor().wait_for_earlier_process(target);
+    if wait.is_zero() || dispatcher.mode() != Mode::Real {
+        return;
+    }
+    if !std::mem::replace(&mut dispatcher.replay.borrow_mut().has_announced_wait, true) {
+        let seconds = wait.as_secs_f64().ceil();
+        let text = format!("Waiting {seconds} sec, until no worker acts for the last attempt...");
+        dispatcher.events.emit(Event::Notice(text));
+    }
+    dispatcher.sleep(step.turn, wait).await;
 }
 
 /// An action that the plan has now, together with what earlier attempts recorded under its key.

@@ -20,7 +20,9 @@ use crate::workers::lock;
 use crate::workers::protocol::{Answer, Operation, Order, PIECES_AHEAD, SentTarget, ToWorker};
 
 /// How many workers are tried for one connection, if each is lost or begins to drain.
-const MAX_WORKER_TRIES: usize = 5;
+pub const MAX_WORKER_TRIES: usize = 5;
+/// The least time that a further worker gets for collecting an outcome, if the first had that much.
+const MIN_COLLECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What the run must remember of the actions that it has sent with a receipt.
 #[derive(Default)]
@@ -137,7 +139,14 @@ impl PoolConnection {
             None => None,
         };
         if started.is_none() || matches!(answer, Some((Answer::Draining, _))) {
-            let call = match self.reach().await {
+            let interrupt = self.pools.context.interrupt.clone();
+            let loss = self.worker.loss();
+            let reached = tokio::select! {
+                biased;
+                () = interrupt.ending() => Err(loss),
+                reached = self.reach() => reached,
+            };
+            let call = match reached {
                 Ok(call) => started.insert(call),
                 Err(error) => return Reply::Failed(error),
             };
@@ -171,6 +180,11 @@ impl PoolConnection {
 
     async fn deliver(mut self, receipt: Option<Receipt>, timeout: Option<Duration>) -> Delivery {
         let reply = self.order(Order::Send { receipt: receipt.clone(), timeout }).await;
+        match &reply {
+            Reply::Finished(result) if result.failed_with(&[kind::CONNECT]) => {}
+            Reply::Failed(_) => {}
+            _ => self.pools.note_reached(&self.options.target),
+        }
         let lost = match reply {
             Reply::Finished(result) => {
                 return Delivery::Finished(self.finish(result, receipt).await);
@@ -200,20 +214,45 @@ impl PoolConnection {
         {
             *lock(&self.output.lines) = shown.map(|lines| (0, lines));
         }
-        let collection =
-            match self.order(Order::Collect { receipt: receipt.clone(), age, timeout }).await {
-                Reply::Finished(result) => {
-                    Collection::Finished(self.finish(result, Some(receipt.clone())).await)
-                }
-                Reply::Other(Answer::NeverStarted) => Collection::NeverStarted,
-                Reply::Other(Answer::Unknown(reason)) => Collection::Unknown(reason),
-                Reply::Failed(error) => return Collection::LinkLost(error),
-                Reply::LinkLost(_) | Reply::Other(_) | Reply::WorkerLost => {
-                    return Collection::LinkLost(self.worker.loss());
-                }
-            };
+        let collection = match self.ask_for_outcome(&receipt, age, timeout).await {
+            Reply::Finished(result) => {
+                Collection::Finished(self.finish(result, Some(receipt.clone())).await)
+            }
+            Reply::Other(Answer::NeverStarted) => Collection::NeverStarted,
+            Reply::Other(Answer::Unknown(reason)) => Collection::Unknown(reason),
+            Reply::Failed(error) => return Collection::LinkLost(error),
+            Reply::LinkLost(_) | Reply::Other(_) | Reply::WorkerLost => {
+                return Collection::LinkLost(self.worker.loss());
+            }
+        };
         lock(&self.pools.receipts.shown_lines).remove(&receipt);
         collection
+    }
+
+    /// Asks one worker after another while each is lost, since a resume asks for an outcome only once.
+    async fn ask_for_outcome(
+        &mut self,
+        receipt: &Receipt,
+        age: Duration,
+        timeout: Option<Duration>,
+    ) -> Reply {
+        let started = Instant::now();
+        for _ in 0..MAX_WORKER_TRIES {
+            let elapsed = started.elapsed();
+            let timeout =
+                timeout.map(|it| it.saturating_sub(elapsed).max(it.min(MIN_COLLECT_TIMEOUT)));
+            let order = Order::Collect { receipt: receipt.clone(), age: age + elapsed, timeout };
+            match self.order(order).await {
+                Reply::WorkerLost if !self.worker.takes_calls() => {
+                    // The next worker sends the live output from its start.
+                    let mut lines = lock(&self.output.lines);
+                    *lines = lines.map(|(count, skipped)| (0, count.max(skipped)));
+                    self.call = None;
+                }
+                reply => return reply,
+            }
+        }
+        Reply::WorkerLost
     }
 
     /// Returns the action's result. That of a download is known only once its files are here.

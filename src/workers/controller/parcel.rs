@@ -77,8 +77,9 @@ impl Parcels {
             let choice =
                 task.implementations.iter().take_while(|it| !std::ptr::eq(*it, chosen)).count();
             let pack = move |task: &Task| pack_task(task, choice);
-            let is_slow =
-                || chosen.program.as_ref().is_ok_and(|it| is_any_on_disk(&it.files(Dialect::Posix)));
+            let is_slow = || {
+                chosen.program.as_ref().is_ok_and(|it| is_any_on_disk(&it.files(Dialect::Posix)))
+            };
             task_parcels.push(self.get_or_pack(task, vec![choice], is_slow, pack).await?);
             choices.push(choice);
         }

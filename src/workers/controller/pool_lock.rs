@@ -9,6 +9,7 @@ use tokio::sync::{Mutex, oneshot, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
+use super::connection::MAX_WORKER_TRIES;
 use super::pools::Pools;
 use super::worker_link::Call;
 use crate::exec::{HeldLock, LockAttempt, LockTickets};
@@ -63,13 +64,16 @@ pub async fn lock(
         tickets: LockTickets::default(),
     };
     // The holder may be a run that has died, whose worker has yet to notice.
-    let deadline = Instant::now() + MAX_SILENCE + RETRY_PAUSE;
+    let mut first_refusal = None;
     let call = loop {
-        match claim.take().await? {
+        let other = match claim.take().await? {
             Ok(call) => break call,
-            Err(other) if Instant::now() >= deadline => return Ok(LockAttempt::HeldBy(other)),
-            Err(_) => sleep(RETRY_PAUSE).await,
+            Err(other) => other,
+        };
+        if first_refusal.get_or_insert_with(Instant::now).elapsed() >= MAX_SILENCE + RETRY_PAUSE {
+            return Ok(LockAttempt::HeldBy(other));
         }
+        sleep(RETRY_PAUSE).await;
     };
     let (status_sender, status) = watch::channel(Status::Held(Instant::now()));
     let (release, released) = oneshot::channel();
@@ -81,7 +85,9 @@ pub async fn lock(
 impl Claim {
     /// Has the host's worker take the lock. Returns the call that holds it, or else the other holder.
     async fn take(&mut self) -> Result<Result<Call, String>> {
+        let mut tries = 0;
         loop {
+            tries += 1;
             let worker = self.pools.route_to(&self.host, Instant::now()).await?.worker;
             let operation = Operation::Lock {
                 host: SentTarget::new(&self.host),
@@ -98,6 +104,7 @@ impl Claim {
                 Some((Answer::HeldBy(other), _)) => Ok(Err(other)),
                 Some((Answer::Failed(error), _)) => Err(worker.explain(error)),
                 Some((Answer::Draining, _)) if !worker.takes_calls() => continue,
+                None if tries < MAX_WORKER_TRIES && worker.loss().is_link_failure() => continue,
                 _ => Err(worker.loss()),
             };
         }

@@ -89,7 +89,7 @@ struct Assignment {
     worker: Weak<WorkerLink>,
     /// Whether that worker reached the machine the last time that it tried.
     is_connected: bool,
-    /// Whether any worker ever has.
+    /// Whether it has taken an action, after which the dispatcher waits for it.
     was_reached: bool,
 }
 
@@ -159,7 +159,14 @@ impl Pools {
         let pool = self.pool(target.pool_name().unwrap_or_default());
         if let Some(assignment) = lock(&pool.roster).assignments.get_mut(&target.machine().name) {
             assignment.is_connected = is_connected;
-            assignment.was_reached |= is_connected;
+        }
+    }
+
+    /// Notes that the machine has taken an action, or may have.
+    pub fn note_reached(&self, target: &Target) {
+        let pool = self.pool(target.pool_name().unwrap_or_default());
+        if let Some(assignment) = lock(&pool.roster).assignments.get_mut(&target.machine().name) {
+            assignment.was_reached = true;
         }
     }
 

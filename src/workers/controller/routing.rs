@@ -2,12 +2,15 @@
 
 use std::cell::OnceCell;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
+use tokio::time::Instant;
 
 use super::PoolExecutor;
 use crate::exec::{ConnectOptions, Connection, Executor, LockAttempt, ScanFailure};
 use crate::model::{Error, Receipt, Result, Target};
+use crate::workers::link::MAX_SILENCE;
 
 /// The `Executor` of a run. It reads the settings for NATS, and connects to it, only when the first
 /// target in a pool needs that.
@@ -15,6 +18,7 @@ pub struct RoutingExecutor {
     direct: Box<dyn Executor>,
     pooled: OnceCell<Result<PoolExecutor>>,
     new_pooled: Box<dyn Fn() -> Result<PoolExecutor>>,
+    created: Instant,
 }
 
 impl RoutingExecutor {
@@ -22,7 +26,12 @@ impl RoutingExecutor {
         direct: impl Executor + 'static,
         new_pooled: impl Fn() -> Result<PoolExecutor> + 'static,
     ) -> Self {
-        Self { direct: Box::new(direct), pooled: OnceCell::new(), new_pooled: Box::new(new_pooled) }
+        Self {
+            direct: Box::new(direct),
+            pooled: OnceCell::new(),
+            new_pooled: Box::new(new_pooled),
+            created: Instant::now(),
+        }
     }
 
     fn executor_for(&self, target: &Target) -> Result<&dyn Executor> {
@@ -56,6 +65,11 @@ impl Executor for RoutingExecutor {
 
     fn take_scan_failure(&self, target: &Target) -> Option<ScanFailure> {
         self.direct.take_scan_failure(target)
+    }
+
+    fn wait_for_earlier_process(&self, target: &Target) -> Duration {
+        let longest = if target.pool_name().is_some() { MAX_SILENCE } else { Duration::ZERO };
+        longest.saturating_sub(self.created.elapsed())
     }
 
     fn release(&self, target: &Arc<Target>, receipt: &Receipt) {
