@@ -244,6 +244,18 @@ impl World {
         }
     }
 
+    /// Checks that no target has failed, in a seed that has only brief faults of its pools.
+    pub fn check_nothing_failed(&mut self, event: &Event) {
+        let Event::StepFinished { step, results, .. } = event else { return };
+        for result in results.results().iter().filter(|result| result.error().is_some()) {
+            let label = &step.label;
+            self.record_violation(format!(
+                "{label} failed for a brief fault: {}",
+                result.to_json()
+            ));
+        }
+    }
+
     /// Checks that a target which the history calls successful has nothing left to be done.
     pub fn check_history(&mut self, history: &History) {
         for (owner, row) in &history.rows {

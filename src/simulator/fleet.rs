@@ -13,6 +13,7 @@ use serde_json::json;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::disk::Process;
+use super::orders::Order;
 use super::scenario::{Role, Scenario};
 use crate::exec::{
     Action, Collection, ConnectOptions, Connection, Delivery, Executor, Interrupt, LockAttempt,
@@ -97,6 +98,10 @@ pub struct World {
     pub found_done: BTreeSet<(usize, String)>,
     /// The receipts of the outcomes that a reboot has lost.
     forgotten: Vec<Receipt>,
+    /// The receipts of which a host has said that they never started, and now never will.
+    barred: Vec<Receipt>,
+    /// What controllers have asked of workers.
+    pub orders: Vec<Order>,
     pub attempt: usize,
     pub retries_unknown: bool,
     /// The logical time, which advances whenever an action is sent or starts.
@@ -125,6 +130,8 @@ impl World {
             outages: Vec::new(),
             drained: BTreeSet::new(),
             forgotten: Vec::new(),
+            barred: Vec::new(),
+            orders: Vec::new(),
             attempt: 0,
             retries_unknown: false,
             clock: 0,
@@ -161,8 +168,12 @@ impl World {
         let owner = self.sent_actions[index].owner.clone();
         let fails = self.one_in(self.hazards.failures);
         let hangs = self.one_in(self.hazards.hangs);
-        let length =
-            if hangs { HANG_DURATION } else { Duration::from_millis(self.random.u64(1..3000)) };
+        let length = match self.scenario.actions[id].role {
+            // An upload has taken its time on the way, and is put in place at once.
+            Role::Upload => Duration::ZERO,
+            _ if hangs => HANG_DURATION,
+            _ => self.action_time(),
+        };
         let changed = !fails && self.apply(id, &owner);
         let outcome = if fails { Outcome::Failed } else { Outcome::Succeeded };
         self.log(format!("s{id} starts for {owner}: {outcome:?} in {length:?}, changed {changed}"));
@@ -171,12 +182,17 @@ impl World {
             Some(Execution { outcome, changed, ends: now + length, order: self.clock });
     }
 
+    fn action_time(&mut self) -> Duration {
+        Duration::from_millis(self.random.u64(1..3000))
+    }
+
     /// Applies an action's effect to the world. Returns whether the action reports a change.
     fn apply(&mut self, id: usize, owner: &str) -> bool {
         let actions = &self.scenario.actions;
         let rollout = |id: usize| actions[id].rollout.map(|(number, _)| number);
         match actions[id].role {
             Role::Set | Role::Guarded => return self.applied.insert((id, owner.into())),
+            Role::Upload => _ = self.milestones.insert("uploaded"),
             Role::Drain => _ = self.drained.insert(owner.into()),
             Role::Undrain => _ = self.drained.remove(owner),
             Role::Undo => {
@@ -225,6 +241,8 @@ pub struct Fleet {
     pub world: Rc<RefCell<World>>,
     pub process: Rc<Process>,
     pub interrupt: Interrupt,
+    /// The process's name, if it is a worker.
+    pub worker: Option<String>,
 }
 
 /// A connection to one host, for one action.
@@ -232,12 +250,14 @@ struct Link {
     fleet: Fleet,
     request: Arc<Request>,
     target: Arc<Target>,
+    /// For a worker's connection, the index of its order in `World::orders`.
+    order: Option<usize>,
 }
 
 impl Fleet {
     /// Counts a network operation against the process. Never returns if the process has been
     /// killed.
-    async fn operate(&self) {
+    pub async fn operate(&self) {
         if !self.process.survives_operation() {
             std::future::pending::<()>().await;
         }
@@ -258,8 +278,9 @@ impl Executor for Fleet {
                 sleep(Duration::from_secs(4)).await;
                 return Err(link_failure());
             }
-            let link =
-                Link { fleet: self.clone(), request: options.request, target: options.target };
+            let ConnectOptions { request, target, upcoming_actions, .. } = options;
+            let order = self.worker.as_ref().map(|_| upcoming_actions);
+            let link = Link { fleet: self.clone(), request, target, order };
             Ok(Box::new(link) as Box<dyn Connection>)
         })
     }
@@ -291,7 +312,8 @@ impl Executor for Fleet {
 
 impl Connection for Link {
     fn keeps_outcomes(&self) -> bool {
-        self.fleet.world.borrow().hazards.forgetful != Some((&self.target.name, true))
+        !self.is_upload()
+            && self.fleet.world.borrow().hazards.forgetful != Some((&self.target.name, true))
     }
 
     fn send(
@@ -300,7 +322,17 @@ impl Connection for Link {
         timeout: Option<Duration>,
     ) -> LocalBoxFuture<'static, Delivery> {
         Box::pin(async move {
+            if self.is_upload() {
+                let time = self.fleet.world.borrow_mut().action_time();
+                sleep(time).await;
+            }
             self.fleet.operate().await;
+            if let Some(order) = self.order {
+                self.fleet.world.borrow_mut().check_order(order, &self.target.name);
+            }
+            if receipt.as_ref().is_some_and(|it| self.fleet.world.borrow().barred.contains(it)) {
+                return Delivery::Finished(self.failure(kind::CONNECT));
+            }
             if let Some(guard) = self.request.action.object().strip_prefix("look ") {
                 return Delivery::Finished(self.look(guard).await);
             }
@@ -337,6 +369,7 @@ impl Connection for Link {
                 let Some(index) = found.filter(|index| world.sent_actions[*index].run.is_some())
                 else {
                     found.inspect(|index| world.sent_actions[*index].arrives = None);
+                    world.barred.push(receipt);
                     world.milestones.insert("never started");
                     return Collection::NeverStarted;
                 };
@@ -352,6 +385,10 @@ impl Connection for Link {
 }
 
 impl Link {
+    fn is_upload(&self) -> bool {
+        matches!(self.request.action, Action::Upload { .. })
+    }
+
     /// Answers a guard, whose text starts with the id of its action.
     async fn look(&self, guard: &str) -> TargetResult {
         sleep(LATENCY).await;
@@ -379,7 +416,8 @@ impl Link {
                 let text = arguments["text"].to_json().as_str().unwrap().to_owned();
                 (text, format!("+{}", String::from_utf8_lossy(code)))
             }
-            _ => unreachable!("scenarios have only commands and tasks"),
+            Action::Upload { destination, .. } => (destination.replace('/', ""), String::new()),
+            _ => unreachable!("scenarios have only commands, tasks and uploads"),
         };
         let words = Vec::from_iter(text.split(' '));
         let is_down = self.fleet.is_down(&self.target);
@@ -391,20 +429,22 @@ impl Link {
             Some(LATENCY)
         };
         world.clock += 1;
+        let order = self.order.map(|order| &world.orders[order]);
         let sent = SentAction {
             id: words[0].parse().unwrap(),
             owner: words.get(2).map_or(self.target.name.clone(), |owner| owner.to_string()),
             host: self.target.name.clone(),
             address: self.target.host.clone().unwrap(),
             version: format!("{}{code}", words[1]),
-            attempt: world.attempt,
-            is_requested_retry: world.retries_unknown,
+            attempt: order.map_or(world.attempt, |order| order.attempt),
+            is_requested_retry: order.map_or(world.retries_unknown, |it| it.is_requested_retry),
             receipt,
             arrives: delay.map(|delay| Instant::now() + delay),
             run: None,
             order: world.clock,
         };
-        world.log(format!("s{} is sent for {}", sent.id, sent.owner));
+        let sender = self.fleet.worker.as_deref().unwrap_or("the controller");
+        world.log(format!("s{} is sent for {} by {sender}", sent.id, sent.owner));
         world.check_send(&sent);
         world.sent_actions.push(sent);
         world.sent_actions.len() - 1
@@ -473,7 +513,7 @@ fn link_failure() -> Error {
 }
 
 /// Sleeps until a time, or for ever if there is none.
-async fn until(time: Option<Instant>) {
+pub async fn until(time: Option<Instant>) {
     match time {
         Some(time) => sleep_until(time).await,
         None => std::future::pending().await,

@@ -13,20 +13,22 @@ use tokio::time::{Instant, sleep};
 
 use super::disk::{Disk, OpenFile, Process};
 use super::fleet::{Fleet, Hazards, Outcome, World};
-use super::plan_writer;
+use super::orders::Order;
+use super::pools::{Pools, Severity};
 use super::scenario::{BALANCER, Role, Scenario, WEB_HOSTS};
 use super::workspace::{AttemptOptions, Workspace, address};
+use super::{on_virtual_clock, plan_writer};
 use crate::dispatch::{AttemptOutcome, OverrideFlags, ResumeOverrides};
-use crate::exec::{Interrupt, Limits, RunContext};
+use crate::exec::{Executor, Interrupt, Limits, RunContext};
 use crate::journal::{Ending, History, PhaseProgress, ResumeState};
-use crate::model::{Error, Events, Phase, Result, kind};
+use crate::model::{Error, Event, Events, Json, Phase, Result, kind};
 
 /// After the faults have ceased, a run must be over within this many attempts.
 const FAULT_FREE_ATTEMPTS: usize = 8;
 /// Everything on the hosts has ended within this time.
 const MAX_ACTION_TIME: Duration = Duration::from_secs(300);
 /// An attempt that takes this long on the virtual clock will never end.
-const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(86_400);
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(7200);
 
 /// What happened under one seed.
 pub struct SeedReport {
@@ -60,6 +62,9 @@ struct Operator<'a> {
     disk: Rc<Disk>,
     /// Whether no fault loses an outcome for good, so that a plain resume must always be enough.
     has_only_recoverable_faults: bool,
+    /// This is `Grave` in a seed without pools.
+    severity: Severity,
+    pools: Option<Rc<Pools>>,
     concurrency: usize,
     flags: OverrideFlags,
     /// The one edit of a seed, and whether it is currently applied.
@@ -69,17 +74,35 @@ struct Operator<'a> {
     has_greeting: bool,
 }
 
+/// Returns whether the seed reaches some of its targets through workers.
+pub fn has_pools(seed: u64) -> bool {
+    seed % 4 == 3
+}
+
 /// Generates the scenario of a seed, and runs it to its end on a virtual clock.
 pub fn simulate(seed: u64, workspace: &Workspace) -> SeedReport {
-    let mut runtime = tokio::runtime::Builder::new_current_thread();
-    runtime.enable_time().start_paused(true).build().unwrap().block_on(async {
+    on_virtual_clock(async {
         let mut random = Rng::with_seed(seed);
-        let scenario = Scenario::generate(&mut random);
+        let mut scenario = Scenario::generate(&mut random);
+        if has_pools(seed) {
+            scenario.add_uploads(&mut random);
+        }
+        let severity = match has_pools(seed).then(|| random.usize(..8)) {
+            Some(0) => Severity::Momentary,
+            Some(1 | 2) => Severity::Brief,
+            _ => Severity::Grave,
+        };
+        let has_only_recoverable_faults = random.bool() || severity != Severity::Grave;
+        let concurrency = random.usize(1..=4);
+        let world = Rc::new(World::new(scenario, random).into());
+        let start_pools = || Pools::start(&world, &workspace.workstation, severity);
         let mut operator = Operator {
             workspace,
-            has_only_recoverable_faults: random.bool(),
-            concurrency: random.usize(1..=4),
-            world: Rc::new(World::new(scenario, random).into()),
+            has_only_recoverable_faults,
+            severity,
+            pools: has_pools(seed).then(start_pools),
+            concurrency,
+            world,
             disk: Disk::new(),
             flags: OverrideFlags::default(),
             edit: None,
@@ -87,6 +110,9 @@ pub fn simulate(seed: u64, workspace: &Workspace) -> SeedReport {
             has_greeting: false,
         };
         operator.run_until_finished().await;
+        if let Some(pools) = &operator.pools {
+            pools.check_that_all_ends().await;
+        }
         let mut world = operator.world.borrow_mut();
         SeedReport {
             trace: std::mem::take(&mut world.trace),
@@ -106,6 +132,9 @@ impl Operator<'_> {
         self.write_project();
         for attempt in 1..=faulty_attempts + FAULT_FREE_ATTEMPTS {
             let has_faults = attempt <= faulty_attempts;
+            if let Some(pools) = &self.pools {
+                pools.begin_attempt(has_faults).await;
+            }
             let faults = self.begin_attempt(attempt, has_faults);
             let ending = self.attempt(&faults).await;
             if !self.world.borrow().violations.is_empty() || self.is_over(&ending, has_faults) {
@@ -135,6 +164,9 @@ impl Operator<'_> {
             forgetful: (may_lose_outcomes && world.one_in(3))
                 .then(|| (any_host(&mut world.random), world.random.bool())),
         };
+        if self.severity != Severity::Grave {
+            world.hazards = Hazards::default();
+        }
         world.random.usize(1..=4)
     }
 
@@ -151,13 +183,13 @@ impl Operator<'_> {
         } else {
             let size = world.scenario.actions.iter().map(|it| it.owners.len()).sum::<usize>();
             faults.kill = (!world.one_in(3)).then(|| world.random.usize(2..10 + 8 * size));
-            if world.one_in(4) {
+            if self.severity == Severity::Grave && world.one_in(4) {
                 faults.interrupts.push(moment(world));
                 if !self.has_only_recoverable_faults && world.random.bool() {
                     faults.interrupts.push(moment(world) / 8);
                 }
             }
-            while world.one_in(3) {
+            while self.severity == Severity::Grave && world.one_in(3) {
                 let start = Instant::now() + moment(world);
                 let length = Duration::from_secs([1, 20, 20, 90][world.random.usize(..4)]);
                 let host = any_host(&mut world.random);
@@ -190,6 +222,12 @@ impl Operator<'_> {
             }
             sleep(ATTEMPT_TIMEOUT).await;
         };
+        let pool_faults = async {
+            if let Some(pools) = &self.pools {
+                pools.inject_faults().await;
+            }
+            std::future::pending().await
+        };
         let ending = tokio::select! {
             biased;
             () = process.killed() => None,
@@ -198,6 +236,7 @@ impl Operator<'_> {
                 self.world.borrow_mut().record_violation("the attempt hangs".into());
                 None
             }
+            never = pool_faults => never,
         };
         let ending = ending.filter(|_| !process.is_dead());
         let world = &mut *self.world.borrow_mut();
@@ -220,7 +259,9 @@ impl Operator<'_> {
                         result.status.name()
                     ));
                 }
-                received.try_iter().for_each(|event| world.check_event(&event));
+                let events = Vec::from_iter(received.try_iter());
+                events.iter().for_each(|event| world.check_event(event));
+                self.check_brief_faults(world, outcome, &events);
             }
         }
         let bytes = self.disk.bytes.borrow();
@@ -232,6 +273,28 @@ impl Operator<'_> {
         ending
     }
 
+    /// Checks that brief faults of the workers and their network have cost nothing but time.
+    fn check_brief_faults(&self, world: &mut World, outcome: &AttemptOutcome, events: &[Event]) {
+        let is_excused = self.pools.as_ref().is_some_and(|pools| pools.has_missed_a_pool());
+        if self.severity == Severity::Grave || is_excused {
+            return;
+        }
+        events.iter().for_each(|event| world.check_nothing_failed(event));
+        if outcome.ending != Ending::Succeeded {
+            let why = outcome.error.as_ref().map(|error| &error.msg);
+            world.record_violation(format!("the attempt failed for a brief fault: {why:?}"));
+        }
+        world.milestones.insert("outlasted brief faults");
+    }
+
+    fn inventory_entry(&self, name: &str) -> Json {
+        let mut entry = json!({"name": name, "uri": address(name, self.moved())});
+        if let Some(pool) = self.pools.as_ref().and_then(|pools| pools.pool_of(name)) {
+            entry["config"] = json!({"pool": pool, "ssh": {"load-config": true}});
+        }
+        entry
+    }
+
     /// Makes an attempt as this process, against the fleet.
     async fn run_volley(
         &self,
@@ -239,32 +302,46 @@ impl Operator<'_> {
         interrupt: &Interrupt,
         events: Events,
     ) -> Result<AttemptOutcome> {
-        let targets = WEB_HOSTS
-            .into_iter()
-            .chain([BALANCER])
-            .map(|name| json!({"name": name, "uri": address(name, self.moved())}));
+        let targets =
+            WEB_HOSTS.into_iter().chain([BALANCER]).map(|name| self.inventory_entry(name));
+        let timeout = match self.severity {
+            // This has run out by the time that a worker is found to be lost.
+            Severity::Momentary => Some(Duration::from_secs(5)),
+            _ => (!self.has_only_recoverable_faults).then_some(Duration::from_secs(30)),
+        };
         let limits = Limits {
             wanted_concurrency: self.concurrency,
             open_files: 1024,
-            timeout: (!self.has_only_recoverable_faults).then_some(Duration::from_secs(30)),
+            timeout,
             reconnect_timeout: Duration::from_secs(60),
         };
         let fleet = Fleet {
             world: self.world.clone(),
             process: process.clone(),
             interrupt: interrupt.clone(),
+            worker: None,
+        };
+        let context = RunContext { events, interrupt: interrupt.clone(), limits };
+        let (executor, _port): (Rc<dyn Executor>, _) = match &self.pools {
+            Some(pools) => {
+                let (controller, port) = pools.controller(fleet, &context).await;
+                (Rc::new(controller), Some(port))
+            }
+            None => (Rc::new(fleet), None),
         };
         let options = AttemptOptions {
             inventory: json!({
                 "targets": Vec::from_iter(targets),
                 "config": {"ssh": {"load-config": false}},
             }),
-            executor: Rc::new(fleet),
+            executor: executor.clone(),
             journal: OpenFile { disk: self.disk.clone(), process: process.clone() },
-            context: RunContext { events, interrupt: interrupt.clone(), limits },
+            context,
             flags: &self.flags,
         };
-        self.workspace.attempt(options).await
+        let outcome = self.workspace.attempt(options).await;
+        executor.close().await;
+        outcome
     }
 
     /// Returns what a resume would find in the journal.
@@ -430,6 +507,7 @@ impl Operator<'_> {
 impl World {
     fn has_work_in_transit(&self) -> bool {
         self.sent_actions.iter().any(|sent| sent.arrives.is_some())
+            || self.orders.iter().any(Order::is_open)
     }
 
     /// Returns the outcome of the action as it was last sent, if it has run and belongs to the

@@ -134,6 +134,7 @@ impl PlanWriter<'_> {
         let name = format!("s{id}");
         let mut step = match action.role {
             Role::Set => json!({"task": "sim::set", "parameters": {"text": text}}),
+            Role::Upload => json!({"upload": "sim/empty", "destination": format!("/{text}")}),
             Role::Drain | Role::Undrain => {
                 let command = if is_jinja {
                     format!("run {text} {{{{ target.name }}}}")
@@ -228,6 +229,7 @@ impl PlanWriter<'_> {
             Role::Set => {
                 format!("$s{id} = run_task('sim::set', {targets}, 's{id}', text => '{text}')\n")
             }
+            Role::Upload => format!("upload_file('sim/empty', '/{text}', {targets}, 's{id}')\n"),
             Role::Wait => command(&format!(
                 "_wait => {{timeout => {WAIT_SECONDS}, interval => {WAIT_INTERVAL}}}"
             )),

@@ -16,6 +16,8 @@ pub enum Role {
     Judged,
     /// A command whose `unless` holds once it has had its effect.
     Guarded,
+    /// An upload, which has no receipt, and is made again if it may have been cut short.
+    Upload,
     /// A command with `wait`.
     Wait,
     /// An idempotent task, which says whether it changed anything.
@@ -125,7 +127,7 @@ struct Generator<'a> {
 impl Role {
     /// Returns whether running the action again does no harm.
     pub fn is_repeatable(self) -> bool {
-        matches!(self, Self::Wait | Self::Set | Self::Drain)
+        matches!(self, Self::Upload | Self::Wait | Self::Set | Self::Drain)
     }
 
     /// Returns whether the balancer runs the action on behalf of its owner.
@@ -150,6 +152,19 @@ impl Scenario {
         let plan =
             generator.plan(&Position { depth: 0, is_parallel: false, is_jinja: false, turn: None });
         Self { plan, actions: generator.actions, has_budget: generator.has_budget }
+    }
+
+    /// Turns some plain commands into uploads.
+    pub fn add_uploads(&mut self, random: &mut Rng) {
+        let items = self.actions.iter().filter_map(|it| it.previous_item);
+        let items = Vec::from_iter(items.flat_map(|previous| [previous, previous + 1]));
+        for (id, action) in self.actions.iter_mut().enumerate() {
+            let is_plain =
+                !items.contains(&id) && !matches!(action.rollout, Some((_, Phase::Always)));
+            if action.role == Role::Work && is_plain && random.bool() {
+                action.role = Role::Upload;
+            }
+        }
     }
 }
 

@@ -38,7 +38,7 @@ pub struct AttemptOptions<'a> {
 /// A temporary project folder. Each thread has one, and rewrites its plans for every seed.
 pub struct Workspace {
     folder: TempDir,
-    workstation: Arc<Workstation>,
+    pub workstation: Arc<Workstation>,
     project: Arc<Project>,
 }
 
@@ -62,6 +62,8 @@ impl Workspace {
         fs::write(root.join("bolt-project.yaml"), "name: sim").unwrap();
         fs::create_dir(root.join("plans")).unwrap();
         fs::create_dir(root.join("tasks")).unwrap();
+        // A file's bytes would be read on another thread, and a seed would then not replay.
+        fs::create_dir_all(root.join("files/empty")).unwrap();
         let metadata = json!({"extensions": {"volley": {"idempotent": true}}});
         fs::write(root.join("tasks/set.json"), metadata.to_string()).unwrap();
         let workstation = Workstation {
