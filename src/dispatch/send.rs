@@ -298,14 +298,14 @@ impl<'a> Sender<'a> {
     async fn connect_to_send(&self, since: Instant) -> Option<Result<Box<dyn Connection>>> {
         let TargetAction { dispatcher, action, step, target, .. } = *self.target_action;
         // A step that waits has a loop of its own.
-        let may_reconnect = action.wait.is_none() && dispatcher.links.has_reached(target);
+        let may_reconnect = || action.wait.is_none() && dispatcher.links.has_reached(target);
         let connect = async {
             // These log out, after which the target could not be told to forget earlier outcomes.
             if matches!(action.kind(), ActionKind::Reconnect | ActionKind::Probe) {
                 let _ = dispatcher.sync().await;
             }
             let connection = match self.connect(since).await {
-                Err(error) if may_reconnect && error.is_link_failure() => {
+                Err(error) if may_reconnect() && error.is_link_failure() => {
                     self.report_lost_link();
                     let reconnect = async || self.connect(Instant::now()).await;
                     with_reconnects(self.reconnect_timeout(), reconnect).await
