@@ -103,6 +103,10 @@ impl World {
         };
         let earlier_stages = (0..*id)
             .filter(|earlier| actions[*earlier].stage < action.stage && !self.scenario.has_budget);
+        let is_overtaken = self.sent_actions.iter().any(|it| {
+            it.attempt > sent.attempt
+                && (it.id, &it.owner, &it.address) == (*id, owner, &sent.address)
+        });
         if let Some(earlier) = earlier_stages.chain(action.previous_item).find(is_undone) {
             self.record_violation(format!(
                 "s{id} was sent to {owner}, which has not had s{earlier}"
@@ -113,6 +117,8 @@ impl World {
             ));
         } else if action.role == Role::Guarded && self.applied.contains(&(*id, owner.clone())) {
             self.record_violation(format!("s{id} was sent to {owner}, although its guard holds"));
+        } else if is_overtaken {
+            self.record_violation(format!("s{id} was sent to {owner} for an attempt that is over"));
         } else if is_late {
             self.record_violation(format!("s{id} was sent after a later step of the plan"));
         } else if needs_drain && !action.role.is_delegated() && !self.drained.contains(owner) {

@@ -324,7 +324,7 @@ impl Connection for Link {
         Box::pin(async move {
             if self.is_upload() {
                 let time = self.fleet.world.borrow_mut().action_time();
-                sleep(time).await;
+                sleep(3 * time).await;
             }
             self.fleet.operate().await;
             if let Some(order) = self.order {

@@ -54,7 +54,8 @@ pub struct Pools {
     /// Whether a run has found no worker in a pool that had never answered it. Such a pool fails its
     /// targets at once, as it should.
     has_missed_a_pool: Cell<bool>,
-    controller: RefCell<Weak<Port>>,
+    /// The connection and the process of the latest attempt.
+    controller: RefCell<(Weak<Port>, Weak<Process>)>,
     action_begun: Notify,
 }
 
@@ -161,7 +162,7 @@ impl Pools {
     ) -> (Controller, Rc<Port>) {
         let (bus, port) = self.network.connect();
         let port = Rc::new(port);
-        self.controller.replace(Rc::downgrade(&port));
+        self.controller.replace((Rc::downgrade(&port), Rc::downgrade(&fleet.process)));
         let settings = Settings {
             max_output: 1 << 20,
             stream: false,
@@ -182,7 +183,7 @@ impl Pools {
     /// Notes that the controller could not reach a target of this pool.
     pub fn note_failure(&self, pool: &str, error: &Error) {
         self.log(format!("no connection: {}", error.msg));
-        let subjects = self.controller.borrow().upgrade().unwrap().used_subjects();
+        let subjects = self.controller.borrow().0.upgrade().unwrap().used_subjects();
         let is_link = |it: &String| pool_of(it) == Some(pool) && !it.ends_with(EVERY_WORKER);
         if self.has_faults.get() && !subjects.iter().any(is_link) {
             self.has_missed_a_pool.set(true);
@@ -217,7 +218,7 @@ impl Pools {
         let name = &machine.name;
         let cut = Cut::random(random, length);
         machine.downtime.set(length);
-        let (milestone, text) = match random.usize(..9) {
+        let (milestone, text) = match random.usize(..11) {
             0 | 1 => {
                 worker.process.kill();
                 ("killed a worker", format!("{name} is killed, for {length:?}"))
@@ -237,8 +238,13 @@ impl Pools {
                 ("cut a worker off", format!("{name} has a {cut:?}"))
             }
             7 => {
-                self.controller.borrow().upgrade().inspect(|port| port.cut(cut));
+                self.controller.borrow().0.upgrade().inspect(|port| port.cut(cut));
                 ("cut the controller off", format!("the controller has a {cut:?}"))
+            }
+            // The operator's kills come at the controller's own operations, and so never while it waits.
+            8 | 9 => {
+                self.controller.borrow().1.upgrade().inspect(|process| process.kill());
+                ("killed a waiting controller", "the controller is killed".into())
             }
             _ => {
                 self.network.restart_server(length);

@@ -41,6 +41,12 @@ struct RawRun {
     segment: Segment,
 }
 
+impl ActionLog {
+    fn count(&self, target: &str) -> usize {
+        self.0.borrow().iter().filter(|it| *it == target).count()
+    }
+}
+
 impl Responder for ActionLog {
     fn respond(&self, request: &Request, target: &Arc<Target>, _: Option<Duration>) -> Response {
         self.0.borrow_mut().push(target.name.clone());
@@ -187,6 +193,17 @@ fn mutate(json: &mut Json, random: &mut Rng) {
     *json = random.choice(replacements.as_array().unwrap()).unwrap().clone();
 }
 
+/// Makes some of the numbers in the JSON very large.
+fn inflate(json: &mut Json, random: &mut Rng) {
+    match json {
+        Json::Object(entries) => entries.values_mut().for_each(|it| inflate(it, random)),
+        Json::Number(_) if random.usize(..10) == 0 => {
+            *json = [u64::MAX, u64::MAX / 2, u32::MAX.into()][random.usize(..3)].into();
+        }
+        _ => {}
+    }
+}
+
 /// Sends a run with mistakes in its values, in the order of its frames, in its bytes or in the
 /// headers of its packets.
 fn send_with_mistakes(run: &mut RawRun, random: &mut Rng) {
@@ -196,6 +213,9 @@ fn send_with_mistakes(run: &mut RawRun, random: &mut Rng) {
         }
         json
     });
+    if random.bool() {
+        frames.iter_mut().for_each(|(message, _)| inflate(message, random));
+    }
     for _ in 0..random.usize(..4) {
         let [one, other] = [(); 2].map(|()| random.usize(..frames.len()));
         match random.usize(..8) {
@@ -218,9 +238,13 @@ fn send_with_mistakes(run: &mut RawRun, random: &mut Rng) {
     run.send(b"more");
 }
 
-async fn run_seed(seed: u64, workspace: &Workspace) {
-    let mut random = Rng::with_seed(seed);
-    let network = Network::new(random.fork());
+async fn pause() {
+    sleep(Duration::from_secs(1)).await;
+}
+
+/// Gives `test` the runs `sound` and `garbled`, which have found one worker, and then drains that.
+async fn with_worker(workspace: &Workspace, test: impl AsyncFnOnce(RawRun, RawRun, &ActionLog)) {
+    let network = Network::new(Rng::with_seed(0));
     let [(worker_bus, _worker_port), (sound_bus, _sound_port), (garbled_bus, _garbled_port)] =
         [(); 3].map(|()| network.connect());
     let log = Rc::new(ActionLog::default());
@@ -238,21 +262,9 @@ async fn run_seed(seed: u64, workspace: &Workspace) {
         events: Events::discarded(),
     };
     let runs = async {
-        let pause = async || sleep(Duration::from_secs(1)).await;
         pause().await;
-        let mut sound = RawRun::find_worker("sound", sound_bus).await;
-        let mut garbled = RawRun::find_worker("garbled", garbled_bus).await;
-        let frames = frames("sound", |json| json);
-        sound.send(&encode(&frames[..FRAMES_BEFORE_ORDER]));
-        pause().await;
-        send_with_mistakes(&mut garbled, &mut random);
-        pause().await;
-        sound.send(&encode(&frames[FRAMES_BEFORE_ORDER..]));
-        pause().await;
-        pause().await;
-        let answers = sound.received();
-        assert_eq!(answers.matches("\"finished\"").count(), ACTIONS_OF_A_RUN, "{answers}");
-        assert_eq!(log.0.borrow().iter().filter(|it| *it == "sound").count(), ACTIONS_OF_A_RUN);
+        let sound = RawRun::find_worker("sound", sound_bus).await;
+        test(sound, RawRun::find_worker("garbled", garbled_bus).await, &log).await;
         worker.stop.request();
     };
     let (served, ()) = tokio::join!(biased; Box::pin(workers::serve(&worker, worker_bus)), runs);
@@ -263,8 +275,41 @@ async fn run_seed(seed: u64, workspace: &Workspace) {
 #[expect(clippy::print_stdout, reason = "the last line names the seed that has failed")]
 fn mistakes_in_the_frames_of_one_run_harm_neither_the_worker_nor_another_run() {
     let workspace = Workspace::new();
+    let frames = frames("sound", |json| json);
     for seed in 0..number_from_env("VOLLEY_SEEDS").unwrap_or(DEFAULT_SEED_COUNT) / 5 {
         println!("seed {seed}");
-        on_virtual_clock(run_seed(seed, &workspace));
+        on_virtual_clock(with_worker(&workspace, async |mut sound, mut garbled, log| {
+            sound.send(&encode(&frames[..FRAMES_BEFORE_ORDER]));
+            pause().await;
+            send_with_mistakes(&mut garbled, &mut Rng::with_seed(seed));
+            pause().await;
+            sound.send(&encode(&frames[FRAMES_BEFORE_ORDER..]));
+            pause().await;
+            let answers = sound.received();
+            assert_eq!(answers.matches("\"finished\"").count(), ACTIONS_OF_A_RUN, "{answers}");
+            assert_eq!(log.count("sound"), ACTIONS_OF_A_RUN);
+        }));
     }
+}
+
+#[test]
+fn a_packet_that_comes_again_does_not_open_a_link_that_has_ended() {
+    on_virtual_clock(with_worker(&Workspace::new(), async |mut sound, mut other, log| {
+        let first = sound.segment;
+        let stream = encode(&frames("sound", |json| json));
+        sound.send(&stream);
+        pause().await;
+        sound.segment.is_last = true;
+        sound.send(&[]);
+        // The worker forgets old links when new ones are opened.
+        for link in 0..2 {
+            pause().await;
+            other.segment.link = link;
+            other.send(&[]);
+        }
+        sound.segment = first;
+        sound.send(&stream);
+        pause().await;
+        assert_eq!(log.count("sound"), ACTIONS_OF_A_RUN);
+    }));
 }
