@@ -77,7 +77,7 @@ async fn transfer(
         true
     };
     let both = async { tokio::join!(biased; send, receive).1 };
-    timeout(TRANSFER_TIMEOUT, both).await.expect("the link neither ends nor carries its frames")
+    timeout(TRANSFER_TIMEOUT, both).await.unwrap()
 }
 
 /// Returns random bytes, for bodies to be cut from.
@@ -134,7 +134,7 @@ async fn run_seed(seed: u64, noise: &Bytes) -> bool {
     ports[random.usize(..2)].cut(Cut::random(&mut random, TRANSFER_TIMEOUT));
     let ends = async { (worker_end.await.unwrap(), controller_end.await.unwrap()) };
     let longest = 2 * (MAX_LATENESS + MAX_SILENCE);
-    let (worker_end, controller_end) = timeout(longest, ends).await.expect("an end lives on");
+    let (worker_end, controller_end) = timeout(longest, ends).await.unwrap();
     assert!(worker_end < controller_end, "the worker's end has outlived the controller's");
     for side in [&mut worker, &mut controller].into_iter().filter(|_| has_arrived) {
         assert!(side.receiver.next::<usize>().await.unwrap().is_none(), "a frame came twice");
