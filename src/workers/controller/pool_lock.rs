@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
-use tokio::sync::{oneshot, watch};
+use tokio::sync::{Mutex, oneshot, watch};
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
+use super::connection::MAX_WORKER_TRIES;
 use super::pools::Pools;
 use super::worker_link::Call;
 use crate::exec::{HeldLock, LockAttempt, LockTickets};
@@ -43,7 +44,8 @@ struct Claim {
 
 /// The handle of the task that follows a lock.
 struct PoolLock {
-    status: watch::Receiver<Status>,
+    /// Those who wait for a report queue here, since the channel would wake them in a random order.
+    status: Mutex<watch::Receiver<Status>>,
     release: oneshot::Sender<()>,
     task: JoinSet<()>,
 }
@@ -62,25 +64,30 @@ pub async fn lock(
         tickets: LockTickets::default(),
     };
     // The holder may be a run that has died, whose worker has yet to notice.
-    let deadline = Instant::now() + MAX_SILENCE + RETRY_PAUSE;
+    let mut first_refusal = None;
     let call = loop {
-        match claim.take().await? {
+        let other = match claim.take().await? {
             Ok(call) => break call,
-            Err(other) if Instant::now() >= deadline => return Ok(LockAttempt::HeldBy(other)),
-            Err(_) => sleep(RETRY_PAUSE).await,
+            Err(other) => other,
+        };
+        if first_refusal.get_or_insert_with(Instant::now).elapsed() >= MAX_SILENCE + RETRY_PAUSE {
+            return Ok(LockAttempt::HeldBy(other));
         }
+        sleep(RETRY_PAUSE).await;
     };
     let (status_sender, status) = watch::channel(Status::Held(Instant::now()));
     let (release, released) = oneshot::channel();
     let mut task = JoinSet::new();
     task.spawn(claim.keep(call, status_sender, released));
-    Ok(LockAttempt::Acquired(Box::new(PoolLock { status, release, task })))
+    Ok(LockAttempt::Acquired(Box::new(PoolLock { status: status.into(), release, task })))
 }
 
 impl Claim {
     /// Has the host's worker take the lock. Returns the call that holds it, or else the other holder.
     async fn take(&mut self) -> Result<Result<Call, String>> {
+        let mut tries = 0;
         loop {
+            tries += 1;
             let worker = self.pools.route_to(&self.host, Instant::now()).await?.worker;
             let operation = Operation::Lock {
                 host: SentTarget::new(&self.host),
@@ -97,6 +104,7 @@ impl Claim {
                 Some((Answer::HeldBy(other), _)) => Ok(Err(other)),
                 Some((Answer::Failed(error), _)) => Err(worker.explain(error)),
                 Some((Answer::Draining, _)) if !worker.takes_calls() => continue,
+                None if tries < MAX_WORKER_TRIES && worker.loss().is_link_failure() => continue,
                 _ => Err(worker.loss()),
             };
         }
@@ -141,13 +149,14 @@ impl Claim {
 
 impl HeldLock for PoolLock {
     fn confirm(&self) -> LocalBoxFuture<'_, Result<Option<String>>> {
-        let mut status = self.status.clone();
         let is_settled = |status: &Status| match status {
             Status::Held(reported_at) => reported_at.elapsed() < MAX_REPORT_AGE,
             Status::Gone(_) => true,
         };
         Box::pin(async move {
-            drop(timeout(ANSWER_TIMEOUT, status.wait_for(is_settled)).await);
+            let deadline = Instant::now() + ANSWER_TIMEOUT;
+            let mut status = self.status.lock().await;
+            drop(timeout_at(deadline, status.wait_for(is_settled)).await);
             match status.borrow().clone() {
                 Status::Gone(other_holder) => other_holder.map(Some),
                 held if is_settled(&held) => Ok(None),
