@@ -226,8 +226,11 @@ pub fn check_transport_name(name: &str) -> Result<()> {
     ))
 }
 
-/// Returns the hint for a transport's option that has been written outside that transport's map.
+/// Returns the hint for `pool`, or a transport's option, that has been written in the wrong map.
 pub fn place_of_option(key: &str) -> Option<String> {
+    if key == "pool" {
+        return Some("it goes beside `transport`: `config: {pool: ...}`".into());
+    }
     let has_it = |transport: &&str| options(transport).any(|(option, ..)| *option == key);
     let transport = ["ssh", "winrm"].into_iter().find(has_it)?;
     Some(format!("it is a transport's option: `config: {{{transport}: {{{key}: ...}}}}`"))
@@ -289,7 +292,7 @@ fn unknown_options(transport: &str, map: &Node) -> Vec<Error> {
 /// Like `refuse_decisive`, but allows another transport's option, since one map is often merged
 /// into several transports.
 fn refuse_unknown_option(unknown: &Error) -> Result<()> {
-    match yaml::key_of(unknown).and_then(place_of_option) {
+    match yaml::key_of(unknown).filter(|key| *key != "pool").and_then(place_of_option) {
         Some(_) if unknown.place.as_ref().is_some_and(|key| !key.text().contains(':')) => Ok(()),
         _ => refuse_decisive(unknown),
     }

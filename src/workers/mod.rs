@@ -1,4 +1,4 @@
-//! Hands actions over NATS to workers near their targets. docs/internals/workers.md has the design.
+//! Hands actions over NATS to workers near their targets. docs/internals/worker-protocol.md has the design.
 //!
 //! From the bottom up: a `bus` carries packets, and may lose them. A `link` makes an ordered stream
 //! of them between one run and one worker. `protocol` is what the two say over it. `controller` is

@@ -116,7 +116,12 @@ pub fn read_target(
         "vars" => (&model::Value::Hash(inventory.vars(target))).into(),
         "config" => {
             let (transport, options) = inventory.configuration(target)?;
-            (&with_credentials(json!({"transport": transport, transport: options}))).into()
+            let mut config = json!({"transport": transport, transport: options});
+            // A target that is made from this must not reach the same address in another network.
+            if let Some(pool) = inventory.current(target).pool_name() {
+                config["pool"] = pool.into();
+            }
+            (&with_credentials(config)).into()
         }
         "transport_config" => (&with_credentials(inventory.configuration(target)?.1)).into(),
         "password" => {

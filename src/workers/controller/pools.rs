@@ -70,7 +70,7 @@ struct Roster {
     /// When a worker was last found to have gone, or to be draining.
     lost_at: Option<Instant>,
     /// Why the latest worker that answered cannot be used.
-    mismatch: Option<Error>,
+    refusal: Option<Error>,
 }
 
 /// A worker to which the run has a link.
@@ -79,7 +79,7 @@ struct Member {
     id: String,
     inbox: LinkInbox,
     machines: usize,
-    /// Whether `Roster::lost_at` has been set for it.
+    /// Whether the roster has noted that it takes no more calls.
     is_lost: bool,
 }
 
@@ -133,6 +133,9 @@ impl Pools {
     pub async fn route_to(&self, target: &Target, mut since: Instant) -> Result<Route> {
         let pool = self.pool(target.pool_name().unwrap_or_default());
         let machine = &target.machine().name;
+        // A worker that ends each link at once is lost again and again.
+        let started = Instant::now();
+        let is_in_time = || started.elapsed() < self.context.limits.reconnect_timeout;
         loop {
             let error = match self.find(&pool, machine, since).await {
                 Ok(route) => return Ok(route),
@@ -146,7 +149,7 @@ impl Pools {
                 roster.lost_at.is_some_and(|time| time.elapsed() < patience)
                     && !roster.assignments.get(machine).is_some_and(|it| it.was_reached)
             };
-            if !(error.is_link_failure() && is_worth_waiting) {
+            if !(error.is_link_failure() && is_worth_waiting && is_in_time()) {
                 return Err(error.context(format!("Cannot reach the pool {}", pool.name)));
             }
             since = Instant::now();
@@ -215,8 +218,11 @@ impl Pools {
             return Err(error.clone());
         }
         let found = self.wait_for_workers(pool).await;
-        let route =
-            found.and_then(|()| lock(&pool.roster).assign(machine).ok_or_else(|| no_worker(pool)));
+        let route = found.and_then(|()| {
+            let mut roster = lock(&pool.roster);
+            let route = roster.assign(machine);
+            route.ok_or_else(|| roster.refusal.clone().unwrap_or_else(|| no_worker(pool)))
+        });
         search.asked_at = Some(Instant::now());
         search.failure = route.as_ref().err().map(|error| (error.clone(), Instant::now()));
         route
@@ -230,7 +236,7 @@ impl Pools {
 
     async fn wait_for_workers(&self, pool: &Pool) -> Result<()> {
         first_answer(&self.server).await?;
-        lock(&pool.roster).mismatch = None;
+        lock(&pool.roster).refusal = None;
         pool.answer.send_replace(None);
         for _ in 0..ASK_TRIES {
             let asked_at = Instant::now();
@@ -240,8 +246,8 @@ impl Pools {
                 sleep(asked_at.elapsed() + STRAGGLER_TIME).await;
                 return Ok(());
             }
-            if let Some(mismatch) = lock(&pool.roster).mismatch.clone() {
-                return Err(mismatch);
+            if let Some(refusal) = lock(&pool.roster).refusal.clone() {
+                return Err(refusal);
             }
         }
         first_answer(&self.server).await.and(Err(no_worker(pool)))
@@ -303,7 +309,7 @@ impl Pools {
                 let mismatch = sender.mismatch(version);
                 let warning = mismatch.clone().context(format!("in the pool {}", pool.name));
                 self.context.events.warn(Warning::from_error("worker", &warning));
-                lock(&pool.roster).mismatch = Some(mismatch);
+                lock(&pool.roster).refusal = Some(mismatch);
             }
         }
     }
@@ -367,7 +373,10 @@ impl Roster {
     fn note_losses(&mut self) {
         for member in self.members.iter_mut().filter(|it| !it.is_lost && !it.worker.takes_calls()) {
             member.is_lost = true;
-            self.lost_at = Some(Instant::now());
+            match member.worker.loss() {
+                loss if loss.is_link_failure() => self.lost_at = Some(Instant::now()),
+                refusal => self.refusal = Some(refusal),
+            }
         }
         self.members.retain(|member| !(member.is_lost && member.inbox.has_ended()));
     }

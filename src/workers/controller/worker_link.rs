@@ -48,6 +48,8 @@ struct State {
     next_call: CallId,
     held: HashSet<Digest>,
     held_size: usize,
+    /// Whether the worker has said that it answers no further call.
+    is_drained: bool,
 }
 
 /// Where a call's answers and its live output go.
@@ -117,7 +119,7 @@ impl WorkerLink {
     pub fn loss(&self) -> Error {
         match self.refusal.get() {
             Some(reason) => refusal(format!("{} has refused this run: {reason}", self.name))
-                .hint("see `volley manual workers`, and the worker's own log"),
+                .hint("see `volley manual pools`, and the worker's own log"),
             None => link_failure(format!("{} was lost", self.name))
                 .hint("check that worker and the NATS server; `volley worker list` shows the workers that answer"),
         }
@@ -174,7 +176,9 @@ impl WorkerLink {
         let id = state.next_call;
         state.next_call += 1;
         // Once the link is over, dropping the sender ends the call.
-        if !*self.is_over.borrow() {
+        if state.is_drained {
+            let _ = answer_sender.try_send((Answer::Draining, Bytes::new()));
+        } else if !*self.is_over.borrow() {
             state.calls.insert(id, OpenCall { answers: answer_sender, output });
         }
         self.tell(&ToWorker::Start { call: id, operation: operation.into() });
@@ -275,9 +279,11 @@ impl WorkerLink {
                 let event = Event::TargetOutput { target: output.target.clone(), stream, line };
                 let timeout = if *is_stalled { Duration::ZERO } else { LIVE_OUTPUT_TIMEOUT };
                 let was_stalled = std::mem::replace(is_stalled, !events.offer(event, timeout));
-                if was_stalled && !*is_stalled {
+                if *is_stalled && !was_stalled {
                     let msg = format!("{}: live output came while nothing was reading", self.name);
-                    events.warn(Warning::new("dropped_output", msg));
+                    let events = events.clone();
+                    // The warning has to wait for the reader too, and must hold up no answer.
+                    tokio::spawn(async move { events.warn(Warning::new("dropped_output", msg)) });
                 }
             }
             ToController::Warning { id, msg } => events.warn(Warning::new(warning_id(&id), msg)),
@@ -287,6 +293,13 @@ impl WorkerLink {
             ToController::Draining => {
                 debug!("{} is draining", self.name);
                 self.is_draining.store(true, Ordering::Relaxed);
+            }
+            ToController::Drained => {
+                let mut state = lock(&self.state);
+                state.is_drained = true;
+                for (_, call) in state.calls.drain() {
+                    let _ = call.answers.try_send((Answer::Draining, Bytes::new()));
+                }
             }
             ToController::Refused(reason) => drop(self.refusal.set(reason)),
         }

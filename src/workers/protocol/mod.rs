@@ -140,6 +140,8 @@ pub enum ToController {
     Notice(String),
     /// The worker starts no further action, and ends the link once those that it has are over.
     Draining,
+    /// The worker is ending the link, and has started no action that it has not answered.
+    Drained,
     /// The worker is ending the link, for this reason.
     Refused(String),
 }

@@ -112,7 +112,7 @@ impl Session<'_> {
             if is_draining && self.calls.values().all(|call| call.is_lock) {
                 idle_since.get_or_insert_with(Instant::now);
                 if !self.run.awaits_releases() {
-                    return Ok(());
+                    break;
                 }
             }
             let next_message = async {
@@ -128,7 +128,7 @@ impl Session<'_> {
                     is_draining = true;
                     link.send(&ToController::Draining, Bytes::new());
                 }
-                () = sleep_until(release_deadline), if idle_since.is_some() => return Ok(()),
+                () = sleep_until(release_deadline), if idle_since.is_some() => break,
                 Some(id) = self.running.next() => drop(self.calls.remove(&id)),
                 message = next_message => match message.map_err(|error| error.to_string())? {
                     None | Some((ToWorker::Close, _)) => return Ok(()),
@@ -136,6 +136,8 @@ impl Session<'_> {
                 },
             }
         }
+        link.send(&ToController::Drained, Bytes::new());
+        Ok(())
     }
 
     fn obey(&mut self, message: ToWorker, body: &[u8]) -> Result<(), Refusal> {
