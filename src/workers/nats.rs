@@ -272,6 +272,10 @@ fn explain(error: &ConnectError, address: &ServerAddr) -> Error {
             refusal(format!("the NATS server at {url} has refused the login"))
                 .hint("check NATS_USER and NATS_PASSWORD, or NATS_CREDS, or NATS_CERT and NATS_KEY")
         }
+        // The library's own words for this are about its API.
+        ConnectErrorKind::Tls if msg.contains("does not offer it") => {
+            refusal(format!("the NATS server at {url} does not offer TLS")).hint(TLS_HINT)
+        }
         ConnectErrorKind::Tls | ConnectErrorKind::Configuration => refusal(msg).hint(TLS_HINT),
         _ if is_loopback(address) => {
             link_failure(msg).hint("check NATS_URL, and that the server is running")

@@ -128,13 +128,19 @@ impl WorkerLink {
     /// Turns an error that the worker has met into one that says where.
     pub fn explain(&self, sent: SentError) -> Error {
         let error = Error::from(sent).context(format!("At {}", self.name));
-        if error.issue_code.as_deref() != Some("HOST_KEY_ERROR") {
-            return error;
+        // The transports' own hints for these name options that a target in a pool cannot have.
+        let names_cacert = error.hint.as_ref().is_some_and(|hint| hint.contains("`cacert`"));
+        match error.issue_code.as_deref() {
+            Some("HOST_KEY_ERROR") => error.hint(
+                "a worker trusts only its own known_hosts; compare the key with the host's, and record \
+                 it there on each worker of the pool",
+            ),
+            Some("CERTIFICATE_ERROR") if names_cacert => error.hint(
+                "have the workers' machines trust its authority, or check it on the host and pin it \
+                 with `ssl-fingerprint`",
+            ),
+            _ => error,
         }
-        error.hint(
-            "a worker trusts only its own known_hosts; compare the key with the host's, and record it \
-             there on each worker of the pool",
-        )
     }
 
     /// Sends those of the parcel's files on disk that the worker lacks.

@@ -24,14 +24,8 @@ const KINDS: [ErrorKind; 9] = [
     kind::VALIDATION,
 ];
 /// The warnings that carrying out an action can give.
-const WARNING_IDS: [&str; 6] = [
-    "dropped_output",
-    "fail_cleanup",
-    "garbled_result",
-    "host_key_ignored",
-    "host_key_unsaved",
-    "same_target",
-];
+const WARNING_IDS: [&str; 5] =
+    ["dropped_output", "fail_cleanup", "garbled_result", "host_key_unsaved", "same_target"];
 
 /// Returns the id by which `disable-warnings` knows a worker's warning.
 pub fn warning_id(sent: &str) -> &'static str {
