@@ -52,7 +52,7 @@ fn a_wrong_command_line_gets_a_cause_and_a_hint() {
         ("task run facts stray -t box", "parameter number 1", "quote"),
         ("task run facts -t box box2", "parameter number 1", "join targets with commas"),
         ("init", "'init'", "did you mean `volley project init`?"),
-        ("run uptime", "'run'", "`volley task run` or `volley plan run`?"),
+        ("run uptime", "'run'", "`volley task run`, `volley plan run` or `volley worker run`?"),
         ("plan list", "'list'", "`volley plan show`"),
         ("command uptime -t box", "'uptime'", "did you mean `volley command run`?"),
         ("xyzzy", "'xyzzy'", "see `volley --help`"),

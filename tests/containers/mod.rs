@@ -8,7 +8,7 @@ mod targets;
 use crate::support::{ContractTest, Engine};
 use crate::{properties, running, safe_defaults, stopping, transfers};
 
-const CONTRACT: [&[ContractTest]; 6] = [
+pub const CONTRACT: [&[ContractTest]; 6] = [
     running::POSIX_CONTRACT,
     stopping::POSIX_CONTRACT,
     transfers::POSIX_CONTRACT,

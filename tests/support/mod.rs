@@ -34,7 +34,8 @@ pub type ContractTest = (&'static str, fn(&Project));
 /// project whose target `box` is this machine. The `posix` and `powershell` ones hold for that
 /// dialect only. PowerShell is reached over WinRM. It gets the same payloads over SSH, so only the
 /// tests that depend on how bytes travel are named again under `ssh_powershell`.
-/// tests/containers goes through each `POSIX_CONTRACT`.
+/// tests/containers goes through each `POSIX_CONTRACT`, and tests/workers through each
+/// `POWERSHELL_CONTRACT` too.
 macro_rules! on_every_transport {
     (
         $($name:ident),* $(,)?
@@ -74,6 +75,8 @@ macro_rules! on_every_transport {
         }
     };
     (@ powershell: $($name:ident)+) => {
+        pub const POWERSHELL_CONTRACT: &[$crate::support::ContractTest] =
+            &[$((stringify!($name), $name)),+];
         mod winrm {
             $(#[test]
             #[ignore = "needs the WinRM endpoint; use tests/run"]

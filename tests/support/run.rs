@@ -64,6 +64,10 @@ impl Running {
         wait_until(&format!("{text:?} is printed"), || self.printed().concat().contains(text));
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn interrupt(&self) {
         self.signal(Signal::SIGINT);
     }
