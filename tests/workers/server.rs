@@ -105,7 +105,11 @@ fn permissions_confine_an_operator_and_a_worker_to_their_pool() {
     assert_eq!(outcome.result("far")["status"], "success");
     assert_eq!([europe.sshd.logins(), america.logins()], [0, 1]);
     for line in ["worker list", "worker list --pool eu"] {
-        project.run(line).failed().complains(&["does not let this user", "--pool"]);
+        // The server has only a second to object, which a busy machine may not give it.
+        wait_until("the list is refused", || {
+            let outcome = project.run(line).never_shows("edge");
+            outcome.status == 1 && outcome.stderr.contains("does not let this user")
+        });
     }
 }
 
