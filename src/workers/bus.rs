@@ -64,6 +64,8 @@ pub enum BusEvent {
 pub struct Bus {
     pub publisher: Publisher,
     pub events: mpsc::Receiver<BusEvent>,
+    /// The name by which the server's permissions can tell this user's runs from those of others.
+    pub user: String,
 }
 
 /// The carrier's end of a bus.
@@ -86,7 +88,10 @@ pub fn channel() -> (Bus, Carrier) {
     let max_packet_size = Arc::new(AtomicUsize::new(MAX_PACKET_SIZE));
     let publisher =
         Publisher { commands: command_sender, max_packet_size: max_packet_size.clone() };
-    (Bus { publisher, events }, Carrier { commands, events: event_sender, max_packet_size })
+    (
+        Bus { publisher, events, user: String::new() },
+        Carrier { commands, events: event_sender, max_packet_size },
+    )
 }
 
 impl Publisher {

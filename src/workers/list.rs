@@ -8,7 +8,7 @@ use tokio::time::{Instant, timeout_at};
 use super::bus::{Bus, BusEvent, EVERY_POOL, EVERY_WORKER, pool_of, run_subject, worker_subject};
 use super::packet::{Announcement, Header, Packet, Peer, VERSION};
 use super::refusal;
-use crate::model::{Result, random_token};
+use crate::model::Result;
 
 /// How long workers are given to answer.
 const ANSWER_TIME: Duration = Duration::from_secs(1);
@@ -35,11 +35,11 @@ impl ListedWorker {
 
 /// Returns the workers of these pools, or else of all, in the order of their pools and names.
 pub async fn list(bus: Bus, pools: &[String]) -> Result<Vec<ListedWorker>> {
-    let Bus { publisher, mut events } = bus;
+    let Bus { publisher, mut events, user } = bus;
     if let Some(BusEvent::Disconnected(error)) = events.recv().await {
         return Err(error);
     }
-    let own = Peer { id: random_token(), name: "list".into() };
+    let own = Peer::of_run(&user, "list");
     let mut questions =
         Vec::from_iter(pools.iter().map(|it| (it.as_str(), worker_subject(it, EVERY_WORKER))));
     questions.extend(pools.is_empty().then(|| ("*", EVERY_POOL.into())));

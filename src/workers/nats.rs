@@ -51,6 +51,7 @@ struct Connection {
 /// Returns a bus whose first event says whether a server could be reached.
 pub fn connect(settings: ServerSettings, role: ServerRole) -> Bus {
     let (bus, carrier) = bus::channel();
+    let bus = Bus { user: settings.public_user.clone(), ..bus };
     tokio::spawn(carry(settings, role, carrier));
     bus
 }

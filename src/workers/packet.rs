@@ -8,20 +8,22 @@ use serde::{Deserialize, Serialize};
 
 use super::bus::MAX_PACKET_SIZE;
 use super::refusal;
-use crate::model::Error;
+use crate::model::{Error, random_token};
 
 /// The version of all that controllers and workers say to each other. Any change to it, or to what
 /// an action means, needs a new one.
 pub const VERSION: u32 = 1;
 /// The room that a packet needs for its two lines.
 pub const MAX_HEADER_SIZE: usize = 512;
-const MAX_ID_LENGTH: usize = 32;
+const MAX_USER_LENGTH: usize = 64;
+const MAX_ID_LENGTH: usize = MAX_USER_LENGTH + 33;
 const MAX_NAME_LENGTH: usize = 100;
 
 /// A run or a worker.
 #[derive(Clone)]
 pub struct Peer {
-    /// The random last part of the subject on which it listens.
+    /// The end of the subject on which it listens. A worker's is random. A run's is its user, a dot,
+    /// and a random part.
     pub id: String,
     /// What messages call it.
     pub name: String,
@@ -76,6 +78,15 @@ pub struct Segment {
 }
 
 impl Peer {
+    /// Makes the peer of a new run. Whoever knew its id could read its results and use its links, so
+    /// the id starts with the `user`, to which permissions can then confine each subscriber.
+    pub fn of_run(user: &str, name: &str) -> Self {
+        let plain = user.chars().map(|c| if is_id_character(c) { c } else { '_' });
+        let user = String::from_iter(plain.take(MAX_USER_LENGTH));
+        let id = format!("{}.{}", if user.is_empty() { "_" } else { &user }, random_token());
+        Self { id, name: if Self::is_name(name) { name } else { "an-operator" }.into() }
+    }
+
     /// Returns whether the text can name a worker.
     pub fn is_name(name: &str) -> bool {
         (1..=MAX_NAME_LENGTH).contains(&name.len())
@@ -119,9 +130,14 @@ impl Packet {
     }
 }
 
-/// An id becomes part of a subject, so it must not hold a dot, a wildcard or a space.
+/// An id becomes the end of a subject, so it must hold no wildcard, space or empty part.
 fn is_id(id: &str) -> bool {
-    (1..=MAX_ID_LENGTH).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_alphanumeric())
+    let is_part = |part: &str| !part.is_empty() && part.chars().all(is_id_character);
+    id.len() <= MAX_ID_LENGTH && id.splitn(2, '.').all(is_part)
+}
+
+fn is_id_character(c: char) -> bool {
+    c.is_ascii_alphanumeric() || "_-@".contains(c)
 }
 
 #[cfg(test)]
@@ -150,13 +166,27 @@ mod tests {
     }
 
     #[test]
+    fn a_run_has_a_valid_id_whatever_its_user_is_called() {
+        for (user, start) in [("eu-support", "eu-support."), ("a.b *>é", "a_b____."), ("", "_.")] {
+            let id = Peer::of_run(user, "me").id;
+            assert!(id.starts_with(start) && is_id(&id), "{id}");
+        }
+        assert!(is_id(&Peer::of_run(&"x".repeat(500), "me").id));
+    }
+
+    #[test]
     fn another_version_still_has_a_name_and_no_id_can_choose_a_subject() {
         let packet = parse("volley 7 ab12 edge-1 more\nanything").unwrap();
         assert_eq!((packet.version, packet.sender.name.as_str()), (7, "edge-1"));
         assert!(packet.header.is_none());
         assert!(parse("volley 1 ab12 edge\n\"ask\"\n").is_some());
-        for first_line in ["volley 1 a.b edge", "volley 1 > edge", "volley 1 ab \x1b[2J", "volley"]
-        {
+        for first_line in [
+            "volley 1 a.b.c edge",
+            "volley 1 a. edge",
+            "volley 1 > edge",
+            "volley 1 ab \x1b[2J",
+            "volley",
+        ] {
             assert!(parse(&format!("{first_line}\n\"ask\"\n")).is_none(), "{first_line}");
         }
     }

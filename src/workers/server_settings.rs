@@ -19,6 +19,8 @@ pub struct ServerSettings {
     /// A user without a password is a token, as it is to NATS's own tools.
     pub(super) user: Option<Secret>,
     pub(super) password: Option<Secret>,
+    /// The user, if that is no token, or else the name of the account on this machine.
+    pub(super) public_user: String,
     pub(super) creds: Option<PathBuf>,
     pub(super) ca: Option<PathBuf>,
     /// The client's certificate, and its key.
@@ -76,7 +78,17 @@ impl ServerSettings {
                     .hint("set both NATS_CERT and NATS_KEY, or neither"));
             }
         };
-        Ok(Self { addresses, user, password, creds: path("creds")?, ca: path("ca")?, identity })
+        let named_user = user.as_ref().filter(|_| password.is_some());
+        let public_user = named_user.map_or(&*workstation.user, |it| it.expose_secret()).to_owned();
+        Ok(Self {
+            addresses,
+            user,
+            password,
+            public_user,
+            creds: path("creds")?,
+            ca: path("ca")?,
+            identity,
+        })
     }
 }
 

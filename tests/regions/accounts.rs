@@ -9,11 +9,12 @@ use crate::examples::page::Page;
 use crate::support::{NATS_PASSWORD, Nats};
 
 const USERS: [&str; 4] = ["eu-worker", "us-worker", "release", "eu-support"];
-const SUBJECTS: [&str; 5] = [
+const SUBJECTS: [&str; 6] = [
     "volley.eu.workers.1",
     "volley.us.workers.1",
-    "volley.eu.runs.1",
-    "volley.us.runs.1",
+    "volley.eu.runs.release.1",
+    "volley.eu.runs.eu-support.1",
+    "volley.us.runs.release.1",
     "volley.list",
 ];
 
@@ -49,7 +50,7 @@ impl Client {
 
 #[test]
 #[ignore = "needs nats-server; use tests/run"]
-fn requests_reach_only_their_pools_workers_and_answers_only_its_operators() {
+fn requests_reach_only_their_pools_workers_and_answers_only_their_operator() {
     let page = Page::read(PAGE);
     let (_, accounts) = page.only("text").split_once("\n\n").unwrap();
     let passwords =
@@ -59,7 +60,9 @@ fn requests_reach_only_their_pools_workers_and_answers_only_its_operators() {
     // Everybody listens to every subject, and then sends its own name to every subject.
     let mut listeners = USERS.map(|user| Client::log_in(&nats, user));
     for listener in &mut listeners {
-        for (id, subject) in SUBJECTS.iter().chain(&[">", "volley.>"]).enumerate() {
+        for (id, subject) in
+            SUBJECTS.iter().chain(&[">", "volley.>", "volley.eu.runs.>"]).enumerate()
+        {
             listener.send(&format!("SUB {subject} {id}"));
         }
     }
@@ -74,8 +77,8 @@ fn requests_reach_only_their_pools_workers_and_answers_only_its_operators() {
     let expected = [
         "release volley.eu.workers.1, release volley.list, eu-support volley.eu.workers.1",
         "release volley.us.workers.1, release volley.list",
-        "eu-worker volley.eu.runs.1, us-worker volley.us.runs.1",
-        "eu-worker volley.eu.runs.1",
+        "eu-worker volley.eu.runs.release.1, us-worker volley.us.runs.release.1",
+        "eu-worker volley.eu.runs.eu-support.1",
     ];
     assert_eq!(heard, expected);
 }

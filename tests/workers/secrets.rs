@@ -36,8 +36,10 @@ fn over_ssh_no_secret_is_in_a_record_an_argument_list_or_a_public_file() {
     let flags = format!("{EDGE} --log-level trace");
     let pool = SshPool::start_with(Nats::start(), Sshd::start(""), &flags);
     let project = pool.project();
+    let user =
+        json!({"_plugin": "env_var", "var": "NONE", "default": "canary-user", "sensitive": true});
     let targets = json!([
-        {"name": "stranger", "uri": "ssh://no-such-user:canary-login@127.0.0.1"},
+        {"name": "stranger", "config": {"ssh": {"user": user, "password": "canary-login"}}},
         {"name": "box", "config": {"ssh": {"sudo-password": "canary-sudo"}}},
     ]);
     let vars = json!({"db_password": "canary-unused"});

@@ -86,8 +86,8 @@ fn permissions_confine_an_operator_and_a_worker_to_their_pool() {
     };
     let users = [
         json!({"user": "volley", "password": NATS_PASSWORD}),
-        user("operator", "volley.us.workers.*", "volley.us.runs.*"),
-        user("worker", "volley.us.runs.*", "volley.us.workers.*"),
+        user("operator", "volley.us.workers.*", "volley.us.runs.operator.*"),
+        user("worker", "volley.us.runs.>", "volley.us.workers.*"),
     ];
     let nats = Nats::start_with(&format!("authorization {{users: {}}}", json!(users)));
     let europe = SshPool::start_with(nats, Sshd::start(""), EDGE);

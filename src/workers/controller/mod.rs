@@ -18,6 +18,7 @@ use tokio::task::JoinSet;
 pub use routing::RoutingExecutor;
 
 use super::bus::Bus;
+use super::packet::Peer;
 use super::protocol::{Operation, SentTarget};
 use crate::exec::{ConnectOptions, Connection, Executor, LockAttempt, RunContext, Settings};
 use crate::model::{Receipt, Result, Target};
@@ -33,7 +34,8 @@ pub struct PoolExecutor {
 impl PoolExecutor {
     /// `operator` is what the workers' logs call this run's user.
     pub fn new(bus: Bus, settings: Settings, operator: &str, context: &RunContext) -> Self {
-        let pools = Arc::new(Pools::new(bus.publisher, settings, operator, context.clone()));
+        let own = Peer::of_run(&bus.user, operator);
+        let pools = Arc::new(Pools::new(bus.publisher, settings, own, context.clone()));
         let mut router = JoinSet::new();
         router.spawn(pools.clone().route(bus.events));
         Self { pools, _router: router }

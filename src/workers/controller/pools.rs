@@ -14,7 +14,7 @@ use super::connection::Receipts;
 use super::parcel::Parcels;
 use super::worker_link::WorkerLink;
 use crate::exec::{RunContext, Settings};
-use crate::model::{Error, Result, Target, Warning, random_token};
+use crate::model::{Error, Result, Target, Warning};
 use crate::workers::bus::{
     BusEvent, EVERY_WORKER, Publisher, pool_of, run_subject, worker_subject,
 };
@@ -109,19 +109,13 @@ pub struct Route {
 }
 
 impl Pools {
-    pub fn new(
-        publisher: Publisher,
-        settings: Settings,
-        operator: &str,
-        context: RunContext,
-    ) -> Self {
-        let name = if Peer::is_name(operator) { operator } else { "an-operator" };
+    pub fn new(publisher: Publisher, settings: Settings, own: Peer, context: RunContext) -> Self {
         Self {
             settings,
             context,
             parcels: Parcels::default(),
             receipts: Receipts::default(),
-            own: Peer { id: random_token(), name: name.into() },
+            own,
             clock: Clock::start(),
             publisher,
             server: watch::Sender::new(None),
@@ -279,11 +273,12 @@ impl Pools {
                     pool.note_answer(Err(no_worker(&pool)));
                 }
                 BusEvent::Forbidden(subject) if let Some(pool) = pool_for(&subject) => {
+                    let user = self.own.id.split('.').next().unwrap_or_default();
                     let error =
                         refusal("the NATS server does not let this user use it").hint(format!(
                             "use credentials that may publish to {} and subscribe to {}",
                             worker_subject(&pool.name, "*"),
-                            run_subject(&pool.name, "*")
+                            run_subject(&pool.name, &format!("{user}.*"))
                         ));
                     pool.note_answer(Err(error));
                 }

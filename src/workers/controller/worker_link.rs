@@ -304,7 +304,7 @@ impl WorkerLink {
             ToController::Drained => {
                 let mut state = lock(&self.state);
                 state.is_drained = true;
-                for (_, call) in state.calls.drain() {
+                for call in std::mem::take(&mut state.calls).into_values() {
                     let _ = call.answers.try_send((Answer::Draining, Bytes::new()));
                 }
             }

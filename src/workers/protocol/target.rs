@@ -17,6 +17,9 @@ pub struct SentTarget {
     options: String,
     /// The remote target's name, and what its tasks get as `_target`.
     remote: Option<(String, String)>,
+    /// The texts of the options that the inventory marks as sensitive.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sensitive: Vec<String>,
 }
 
 impl SentTarget {
@@ -29,7 +32,12 @@ impl SentTarget {
             }
             _ => None,
         };
+        let in_config = machine
+            .sensitive
+            .iter()
+            .filter(|(path, _)| path.first().is_some_and(|it| it == "config"));
         Self {
+            sensitive: in_config.flat_map(|(_, value)| value.secrets()).collect(),
             name: machine.name.clone(),
             transport: machine.transport.name().into(),
             options: options.unwrap_or_default().into(),

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use futures_util::future::LocalBoxFuture;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
-use tracing::info;
+use tracing::{Level, info};
 
 use super::Worker;
 use super::store::Store;
@@ -18,11 +18,12 @@ use crate::exec::{
     Interrupt, Limits, LockAttempt, LockTickets, RunContext, Settings,
 };
 use crate::inventory::WorkerResolver;
+use crate::model::secret::{SecretKind, SharedSecrets};
 use crate::model::{Event, Events, Receipt, Result, Target, TargetResult, count};
 use crate::workers::link::LinkSender;
 use crate::workers::lock;
 use crate::workers::protocol::{
-    Answer, CallId, Operation, Order, PIECE_SIZE, SentResult, ToController,
+    Answer, CallId, Operation, Order, PIECE_SIZE, SentResult, SentTarget, ToController,
 };
 
 /// Live output is dropped while this many bytes wait for the controller.
@@ -40,6 +41,8 @@ pub struct Run {
     pub executor: Box<dyn Executor>,
     pub context: RunContext,
     resolver: WorkerResolver,
+    /// The secrets that the worker's own log masks.
+    log_secrets: SharedSecrets,
     watched: Arc<Mutex<WatchedCalls>>,
     /// The targets that keep an outcome which has been reported, by its receipt.
     unreleased: RefCell<HashMap<Receipt, Arc<Target>>>,
@@ -93,9 +96,19 @@ impl Run {
             executor: (worker.new_executor)(settings, &context),
             context,
             resolver: WorkerResolver::new(worker.workstation.clone()),
+            log_secrets: worker.events.secrets().clone(),
             watched,
             unreleased: RefCell::default(),
         }
+    }
+
+    fn resolve(&self, target: SentTarget) -> Result<Arc<Target>> {
+        // Only the debug log names hosts and users. Below that level, no request may choose what is
+        // masked in the record of who did what.
+        if tracing::enabled!(Level::DEBUG) {
+            self.log_secrets.learn(SecretKind::Declared, target.sensitive.clone());
+        }
+        target.resolve(&self.resolver)
     }
 
     pub fn release(&self, receipt: &Receipt) {
@@ -166,7 +179,7 @@ impl<'a> Call<'a> {
                 let since = now.checked_sub(failed_within).unwrap_or(now);
                 Box::pin(async move {
                     let outcome = async {
-                        let target = target.resolve(&run.resolver)?;
+                        let target = run.resolve(target)?;
                         self.act(
                             ConnectOptions { request: request?, target, since, upcoming_actions },
                             order,
@@ -178,14 +191,13 @@ impl<'a> Call<'a> {
                 })
             }
             Operation::Lock { host, name, holder, tickets } => Box::pin(async move {
-                let outcome = async {
-                    self.hold_lock(host.resolve(&run.resolver)?, &name, &holder, tickets).await
-                };
+                let outcome =
+                    async { self.hold_lock(run.resolve(host)?, &name, &holder, tickets).await };
                 let outcome = outcome.await;
                 self.conclude(outcome);
             }),
             Operation::LogOut(target) => Box::pin(async move {
-                if let Ok(target) = target.resolve(&run.resolver) {
+                if let Ok(target) = run.resolve(target) {
                     run.executor.log_out(&target).await;
                 }
                 self.answer(Answer::Done);

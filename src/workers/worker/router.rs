@@ -105,7 +105,7 @@ impl Router {
                     let hint = format!(
                         "let it subscribe to {}, and publish to {}",
                         worker_subject(&self.pool, "*"),
-                        run_subject(&self.pool, "*")
+                        run_subject(&self.pool, ">")
                     );
                     return refusal(format!(
                         "the NATS server does not let this user use {subject}"

@@ -56,7 +56,9 @@ type Refusal = String;
 
 pub async fn serve(worker: &Worker<'_>, link: NewLink) {
     let NewLink { run: peer, sender, mut receiver } = link;
-    let name = format!("the run of {} ({})", peer.name, peer.id.get(..8).unwrap_or(&peer.id));
+    // The start of the random part tells runs apart, and is of no use to a reader of the log.
+    let random = peer.id.rsplit('.').next().unwrap_or_default();
+    let name = format!("the run of {} ({})", peer.name, random.get(..8).unwrap_or(random));
     info!("{name} has opened a link");
     if let Err(reason) = greet_and_serve(worker, &name, &sender, &mut receiver).await {
         worker.events.warn(Warning::new("worker", format!("{name} was refused: {reason}")));
