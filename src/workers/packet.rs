@@ -15,6 +15,8 @@ use crate::model::{Error, random_token};
 pub const VERSION: u32 = 1;
 /// The room that a packet needs for its two lines.
 pub const MAX_HEADER_SIZE: usize = 512;
+/// The most runs that a worker serves at once.
+pub const MAX_SESSIONS: usize = 256;
 const MAX_USER_LENGTH: usize = 64;
 const MAX_ID_LENGTH: usize = MAX_USER_LENGTH + 33;
 const MAX_NAME_LENGTH: usize = 100;
@@ -108,6 +110,14 @@ impl Peer {
             self.name
         );
         refusal(msg).hint("install the same release of Volley here and on the workers")
+    }
+}
+
+impl Announcement {
+    /// Returns why the worker takes no new run, in words that follow its name.
+    pub fn obstacle(&self) -> Option<&'static str> {
+        let full = (self.runs >= MAX_SESSIONS).then_some("has as many runs as it can serve");
+        self.is_draining.then_some("is draining").or(full)
     }
 }
 

@@ -77,6 +77,21 @@ fn a_worker_of_another_version_is_refused_by_name() {
 
 #[test]
 #[ignore = "needs nats-server; use tests/run"]
+fn a_worker_that_takes_no_new_run_is_named_with_its_reason() {
+    let nats = Nats::start();
+    for (runs, is_draining, reason) in [(256, false, "as many runs"), (0, true, "is draining")] {
+        let announcement =
+            json!({"release": "0", "clock": 0, "runs": runs, "is_draining": is_draining});
+        let reply = |_: &Value| packet("abc", &json!({"announce": announcement}), b"");
+        with_stand_in(&nats, reply, |project| {
+            let outcome = project.json("command run true -t box --reconnect-timeout 600").failed();
+            assert_has(outcome.error("box"), &["pool eu: its worker", reason]);
+        });
+    }
+}
+
+#[test]
+#[ignore = "needs nats-server; use tests/run"]
 fn a_worker_that_ends_every_link_is_not_waited_for_without_end() {
     let reply = |header: &Value| {
         let mut header = header.clone();
@@ -84,7 +99,7 @@ fn a_worker_that_ends_every_link_is_not_waited_for_without_end() {
             Some(segment) => segment["is_last"] = true.into(),
             None => {
                 let announcement =
-                    json!({"release": "0", "clock": 0, "runs": 256, "is_draining": false});
+                    json!({"release": "0", "clock": 0, "runs": 0, "is_draining": false});
                 header = json!({"announce": announcement});
             }
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use tokio::sync::mpsc;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 use tracing::trace;
 
 use super::launch::Launched;
@@ -89,6 +89,16 @@ impl Exchange {
     /// Returns the shell, which may be waiting for its release.
     pub fn into_shell(self) -> Shell {
         self.launched.shell
+    }
+
+    /// Drops a shell whose payload has ended. A container engine's client is first given a moment to
+    /// exit, since ending it early could leave the shell unreaped in the container for good.
+    pub async fn finish(mut self) {
+        let output = &mut self.launched.shell.process.output;
+        if !self.is_exit_true && self.exit.is_none() {
+            let exit = async { while let Some(Output::Data(..)) = output.recv().await {} };
+            let _ = timeout(LINGER, exit).await;
+        }
     }
 
     /// Feeds the payload its file, if it has one, and reads until it ends.

@@ -96,6 +96,8 @@ impl Runner<'_> {
             } else if exchange.transcript.has_ended(Stream::Stderr) {
                 step.keep_shell(exchange.into_shell());
             }
+        } else if payload_exit.is_ok() {
+            exchange.finish().await;
         }
         self.judge(payload_exit?, missed_user_code, activity)
     }
@@ -189,7 +191,9 @@ impl Runner<'_> {
     /// succeeded, or else any reason why it could not be sent.
     pub async fn run_cleanup(&self, payload: &Payload) -> Result<PayloadExit, Option<Error>> {
         let attempt = async {
-            let payload_exit = self.send(payload).await?.follow(&mut ()).await;
+            let mut exchange = self.send(payload).await?;
+            let payload_exit = exchange.follow(&mut ()).await;
+            exchange.finish().await;
             payload_exit.ok().filter(|payload_exit| payload_exit.exit_code == 0).ok_or(None)
         };
         timeout(CLEANUP_TIMEOUT, attempt).await.unwrap_or(Err(None))

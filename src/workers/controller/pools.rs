@@ -25,7 +25,9 @@ use crate::workers::{link_failure, lock, refusal};
 
 /// How often a pool is asked for its workers before it is taken to have none, and the time for an
 /// answer. Most servers say at once that nobody listens.
-const ASK_TRIES: usize = 4;
+const ASK_TRIES: usize = 10;
+/// It is asked only this often if a worker has answered that cannot be used.
+const ASK_TRIES_AFTER_REFUSAL: usize = 4;
 const ASK_INTERVAL: Duration = Duration::from_millis(500);
 /// After the first worker's answer, the others have as long again, and this much more.
 const STRAGGLER_TIME: Duration = Duration::from_millis(20);
@@ -243,7 +245,7 @@ impl Pools {
         first_answer(&self.server).await?;
         lock(&pool.roster).refusal = None;
         pool.answer.send_replace(None);
-        for _ in 0..ASK_TRIES {
+        for tries in 1..=ASK_TRIES {
             let asked_at = Instant::now();
             self.ask(pool);
             if let Ok(answer) = timeout(ASK_INTERVAL, first_answer(&pool.answer)).await {
@@ -251,7 +253,9 @@ impl Pools {
                 sleep(asked_at.elapsed() + STRAGGLER_TIME).await;
                 return Ok(());
             }
-            if let Some(refusal) = lock(&pool.roster).refusal.clone() {
+            if let Some(refusal) = lock(&pool.roster).refusal.clone()
+                && tries >= ASK_TRIES_AFTER_REFUSAL
+            {
                 return Err(refusal);
             }
         }
@@ -304,7 +308,14 @@ impl Pools {
                     member.inbox.push(segment, data);
                 }
             }
-            Some(Header::Announce(announcement)) if !announcement.is_draining => {
+            Some(Header::Announce(announcement))
+                if let Some(obstacle) = announcement.obstacle() =>
+            {
+                let error = link_failure(format!("its worker {} {obstacle}", sender.name));
+                let hint = "try again later, or give the pool another worker";
+                lock(&pool.roster).refusal = Some(error.hint(hint));
+            }
+            Some(Header::Announce(announcement)) => {
                 let mut roster = lock(&pool.roster);
                 roster.note_losses();
                 if roster.members.len() < MAX_WORKERS
@@ -314,7 +325,7 @@ impl Pools {
                     pool.answer.send_replace(Some(Ok(())));
                 }
             }
-            Some(Header::Announce(_) | Header::Ask) => {}
+            Some(Header::Ask) => {}
             None => {
                 let mismatch = sender.mismatch(version);
                 let warning = mismatch.clone().context(format!("in the pool {}", pool.name));

@@ -16,13 +16,10 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use super::bus::Bus;
-use super::packet::Peer;
+use super::packet::{MAX_SESSIONS, Peer};
 use crate::exec::{Executor, Interrupt, RunContext, Settings};
 use crate::model::{Error, Event, Events, Result, Workstation, count, kind, random_token};
 use router::Router;
-
-/// The most runs that a worker serves at once.
-const MAX_SESSIONS: usize = 256;
 
 /// What a worker is, and what it works with.
 pub struct Worker<'a> {

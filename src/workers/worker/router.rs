@@ -7,7 +7,7 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 use tracing::debug;
 
-use super::{MAX_SESSIONS, Worker};
+use super::Worker;
 use crate::exec::Interrupt;
 use crate::model::{Error, Event, Events, Warning};
 use crate::workers::bus::{
@@ -16,7 +16,7 @@ use crate::workers::bus::{
 use crate::workers::link::{
     self, Clock, End, LEASE, LinkInbox, LinkReceiver, LinkSender, LinkSpec,
 };
-use crate::workers::packet::{Announcement, Header, Packet, Peer, Segment, VERSION};
+use crate::workers::packet::{Announcement, Header, MAX_SESSIONS, Packet, Peer, Segment, VERSION};
 use crate::workers::protocol::MAX_SIZES_TO_WORKER;
 use crate::workers::{link_failure, refusal};
 
