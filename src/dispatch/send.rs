@@ -13,7 +13,10 @@ use tokio::time::{Instant, sleep};
 
 use super::perform::TargetAction;
 use super::{Dispatcher, RolloutTarget, compile, guard, new_hosts, replay};
-use crate::exec::{Action, Collection, ConnectOptions, Connection, Delivery, Executor, Request};
+use crate::exec::{
+    Action, Collection, ConnectOptions, Connection, Delivery, Executor, MIN_COLLECT_TIMEOUT,
+    Request,
+};
 use crate::journal::{KeptOutcome, Record};
 use crate::model::{
     ActionKind, Error, Event, Receipt, Result, StepPath, Target, TargetResult, kind,
@@ -23,8 +26,6 @@ use crate::model::{
 const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
 /// How often an action is sent, if each time the link fails before it has any effect.
 const MAX_SENDS: usize = 4;
-/// The least time that is allowed for collecting an outcome, even past the action's timeout.
-const MIN_COLLECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long an outcome in a pool waits for a sync that the run makes anyway.
 const POOLED_RELEASE_DELAY: Duration = Duration::from_secs(1);
 
@@ -38,7 +39,7 @@ pub(super) struct Links {
     reached: RefCell<HashSet<String>>,
     /// These are in the order of their lines in the journal.
     pending_releases: RefCell<Vec<PendingRelease>>,
-    /// This is notified when one of those is for a target in a pool.
+    /// This is notified when a release for a target in a pool is added to `pending_releases`.
     pooled_release: Notify,
 }
 

@@ -17,6 +17,9 @@ use tokio::time::Instant;
 use super::{Action, DownloadRecording};
 use crate::model::{Error, Receipt, Result, Target, TargetResult};
 
+/// The least time that is allowed for collecting an outcome, even past the action's timeout.
+pub const MIN_COLLECT_TIMEOUT: Duration = Duration::from_secs(10);
+
 /// An action, and the user that it runs as.
 pub struct Request {
     pub action: Action,

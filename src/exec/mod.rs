@@ -38,7 +38,7 @@ pub use download_recording::{DownloadRecording, DownloadReplay};
 pub use download_store::protect_download;
 pub use executor::{
     Collection, ConnectOptions, Connection, Delivery, Executor, HeldLock, LockAttempt, LockTickets,
-    Request, ScanFailure,
+    MIN_COLLECT_TIMEOUT, Request, ScanFailure,
 };
 pub use failure::unreadable;
 pub use interrupt::Interrupt;

@@ -37,8 +37,8 @@ pub use kind::ErrorKind;
 pub use packed_json::PackedJson;
 pub use receipt::Receipt;
 pub use result::{
-    DerivedField, FACTS_TASK, ResultOrigin, ResultPart, ResultSet, StepValue, StepValues,
-    TargetResult,
+    DerivedField, FACTS_TASK, ResultOrigin, ResultPart, ResultSet, SENSITIVE, StepValue,
+    StepValues, TargetResult,
 };
 pub use secret::{
     REDACTED, Secret, find_credentials, may_name_a_secret, names_a_secret, redact_credentials,

@@ -18,7 +18,7 @@ use super::{
 };
 
 /// The key under which a task returns a sensitive value.
-pub(super) const SENSITIVE: &str = "_sensitive";
+pub const SENSITIVE: &str = "_sensitive";
 
 /// The `object` of the result in which `apply_prep` has a target's facts. The name is Bolt's.
 pub const FACTS_TASK: &str = "apply_helpers::custom_facts";

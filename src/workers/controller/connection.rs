@@ -14,15 +14,15 @@ use tokio::time::Instant;
 use super::parcel::Parcel;
 use super::pools::{Pools, Route};
 use super::worker_link::{Call, LiveOutput, WorkerLink};
-use crate::exec::{Action, Collection, ConnectOptions, Connection, Delivery, DownloadReplay};
+use crate::exec::{
+    Action, Collection, ConnectOptions, Connection, Delivery, DownloadReplay, MIN_COLLECT_TIMEOUT,
+};
 use crate::model::{Error, Receipt, Result, ResultOrigin, TargetResult, kind};
 use crate::workers::lock;
 use crate::workers::protocol::{Answer, Operation, Order, PIECES_AHEAD, SentTarget, ToWorker};
 
 /// How many workers are tried for one connection, if each is lost or begins to drain.
 pub const MAX_WORKER_TRIES: usize = 5;
-/// The least time that a further worker gets for collecting an outcome, if the first had that much.
-const MIN_COLLECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What the run must remember of the actions that it has sent with a receipt.
 #[derive(Default)]
@@ -34,7 +34,7 @@ pub struct Receipts {
     shown_lines: Mutex<HashMap<Receipt, (u64, [usize; 2])>>,
 }
 
-/// A target whose worker has connected to it, or is counted on to.
+/// A target to which its worker has connected, either for this action or for an earlier one.
 struct PoolConnection {
     pools: Arc<Pools>,
     options: ConnectOptions,
@@ -63,7 +63,8 @@ pub async fn connect(pools: Arc<Pools>, options: ConnectOptions) -> Result<Box<d
         pools.parcels.of(request, target, pools.context.events.secrets().current()).await?;
     let Route { worker, is_connected } = pools.route_to(target, *since).await?;
     let keeps_outcomes = request.action.can_be_kept_on(target);
-    // If the worker has died unnoticed, only these can be shown not to have run, or be made again.
+    // An action that skips the wait for `Connected` may go to a worker that has died unnoticed. That
+    // is harmless only if its target can prove that it never ran, or if it is safe to repeat.
     let is_recoverable =
         keeps_outcomes || matches!(request.action, Action::Upload { .. } | Action::Download { .. });
     let output = Arc::new(LiveOutput { target: target.clone(), lines: Mutex::default() });
@@ -208,7 +209,8 @@ impl PoolConnection {
         age: Duration,
         timeout: Option<Duration>,
     ) -> Collection {
-        // A worker leaves out the lines that it has sent itself.
+        // The same worker knows which live lines it has sent. Another sends them all again, so
+        // those that have been shown are skipped here.
         if let Some((link, shown)) = lock(&self.pools.receipts.shown_lines).get(&receipt)
             && *link != self.worker.number
         {
@@ -289,7 +291,11 @@ impl PoolConnection {
             }
             fetched = fetch => fetched,
         };
-        match async { fetched.map(|()| replay.commit(target, source))?.await }.await {
+        let committed = match fetched {
+            Ok(()) => replay.commit(target, source).await,
+            Err(error) => Err(error),
+        };
+        match committed {
             Ok(result) => TargetResult { origin: ResultOrigin::Sent, ..result },
             Err(error) => self.failure(&error, ResultOrigin::Sent),
         }

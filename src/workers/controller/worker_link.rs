@@ -34,7 +34,7 @@ pub struct WorkerLink {
     is_closing: AtomicBool,
     /// The reason that the worker has given for ending the link, if it has.
     refusal: OnceLock<String>,
-    /// Whether all that the worker has said has been passed on.
+    /// Whether the link has ended, and its last message has been handled.
     is_over: watch::Sender<bool>,
     state: Mutex<State>,
     /// The files that the worker has. Whoever sends one holds this.
@@ -146,9 +146,6 @@ impl WorkerLink {
 
     /// Sends those of the parcel's files on disk that the worker lacks.
     pub async fn send_files(&self, parcel: &Parcel) -> Result<()> {
-        if parcel.files.is_empty() {
-            return Ok(());
-        }
         for (sha256, content) in &parcel.files {
             let mut sent = self.files.lock().await;
             if sent.contains(sha256) {

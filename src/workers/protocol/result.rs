@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::exec::Action;
 use crate::model::{
-    DerivedField, Error, ErrorKind, JsonMap, ResultOrigin, Stream, Target, TargetResult,
+    DerivedField, Error, ErrorKind, JsonMap, ResultOrigin, SENSITIVE, Stream, Target, TargetResult,
     UnknownFields, kind,
 };
 
@@ -85,7 +85,7 @@ impl SentResult {
     pub fn new(result: TargetResult) -> (Self, Bytes) {
         let was_sent = result.was_sent();
         let TargetResult { object, mut value, derived, sensitive, unknown, stderr, .. } = result;
-        value.extend(sensitive.map(|secret| ("_sensitive".into(), secret.to_clear_json())));
+        value.extend(sensitive.map(|secret| (SENSITIVE.into(), secret.to_clear_json())));
         let merged_output = match derived {
             Some(DerivedField::MergedOutput(stretches)) => Some(stretches),
             Some(DerivedField::Steps(_)) | None => None,
